@@ -1,0 +1,1 @@
+"""Flags, progress, error messages and exit codes."""

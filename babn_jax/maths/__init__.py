@@ -1,0 +1,1 @@
+"""Array mathematics that knows nothing of files, configs or our models."""

@@ -1,0 +1,1 @@
+"""Flax Linen models: the attention wiring, and backbones that supply only stages."""

@@ -1,0 +1,120 @@
+"""The layers that every backbone is built from."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from babn_jax.models.arithmetic import Arithmetic, convolve
+
+he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+
+@dataclasses.dataclass(frozen=True)
+class Mode:
+    """What a call is for. Training uses batch statistics and switches dropout on."""
+
+    train: bool = False
+    arithmetic: Arithmetic = "float32"
+
+
+@dataclasses.dataclass(frozen=True)
+class Dropout:
+    """A dropout setting; calling it inside a module applies a stock `nn.Dropout`."""
+
+    rate: float = 0.0
+    unit: Literal["element", "channel"] = "element"
+
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        shared = (1, 2) if self.unit == "channel" else ()
+        return nn.Dropout(self.rate, broadcast_dims=shared, deterministic=not mode.train)(x)
+
+
+class Norm(nn.Module):
+    """Batch norm with PyTorch's constants, which can also be folded into a kernel."""
+
+    features: int
+
+    def setup(self) -> None:
+        shape = (self.features,)
+        self.scale = self.param("scale", nn.initializers.ones, shape)
+        self.bias = self.param("bias", nn.initializers.zeros, shape)
+        self.mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        self.var = self.variable("batch_stats", "var", jnp.ones, shape)
+
+    def frozen(self) -> tuple[jax.Array, jax.Array]:
+        """Return the factor and offset that this layer applies outside training."""
+        factor = self.scale * jax.lax.rsqrt(self.var.value + _EPSILON)
+        return factor, self.bias - self.mean.value * factor
+
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        if not mode.train:
+            factor, offset = self.frozen()
+            return x * _per_channel(factor) + _per_channel(offset)
+        y, mean, var = _normalise(x, self.scale, self.bias)
+        count = x.size // self.features
+        self.mean.value = 0.9 * self.mean.value + 0.1 * mean
+        self.var.value = 0.9 * self.var.value + 0.1 * var * count / max(count - 1, 1)
+        return y
+
+
+class Conv(nn.Module):
+    """A convolution without bias, then an optional 2x2 max pool, then optional batch norm."""
+
+    features: int
+    side: int
+    stride: int = 1
+    groups: int = 1
+    max_pool: bool = False
+    norm: bool = True
+    kernel_init: nn.initializers.Initializer = he_normal
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        shape = (self.side, self.side, x.shape[-1] // self.groups, self.features)
+        kernel = self.param("kernel", self.kernel_init, shape)
+        norm = Norm(self.features, name="norm") if self.norm else None
+        # A negative factor would turn the pool's maximum into a minimum, so that is not folded.
+        if norm and not mode.train and not self.max_pool:
+            factor, offset = map(_per_channel, norm.frozen())
+            return convolve(x, kernel * factor, self.stride, self.groups, mode.arithmetic) + offset
+        x = convolve(x, kernel, self.stride, self.groups, mode.arithmetic)
+        if self.max_pool:
+            x = _halve(x)
+        return norm(x, mode) if norm else x
+
+
+class Chain(nn.Module):
+    """Modules applied in order. Their parameters are named `blocks_0`, `blocks_1`, ..."""
+
+    blocks: Sequence[nn.Module]
+
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        for block in self.blocks:
+            x = block(x, mode)
+        return x
+
+
+_EPSILON = 1e-5
+_PIXELS = (0, 1, 2)
+
+
+def _per_channel(vector: jax.Array) -> jax.Array:
+    return vector[None, None, None]
+
+
+def _normalise(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, ...]:
+    mean = x.mean(_PIXELS)
+    var = jnp.maximum(jnp.square(x).mean(_PIXELS) - jnp.square(mean), 0)
+    factor = scale * jax.lax.rsqrt(var + _EPSILON)
+    return (x - _per_channel(mean)) * _per_channel(factor) + _per_channel(bias), mean, var
+
+
+def _halve(x: jax.Array) -> jax.Array:
+    """A 2x2 max pool, whose gradient is ten times as fast on a CPU as `nn.max_pool`'s."""
+    count, height, width, channels = x.shape
+    x = x[:, : height // 2 * 2, : width // 2 * 2]
+    return x.reshape(count, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))

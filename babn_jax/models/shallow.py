@@ -1,0 +1,70 @@
+"""A wide, shallow backbone that learns most of what it can in ten epochs."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from babn_jax.models.abn import Stages
+from babn_jax.models.arithmetic import convolve
+from babn_jax.models.layers import Chain, Conv, Dropout, Mode
+
+_STEM_SHAPE = (2, 2, 3, 24)
+
+
+class WhiteningStem(nn.Module):
+    """A frozen 2x2 convolution that decorrelates patches. `whitening_kernel` fits it."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        kernel = self.variable("constants", "whitening", jnp.zeros, _STEM_SHAPE)
+        # Whitening amplifies small differences between pixels, which bfloat16 would lose.
+        return nn.silu(convolve(x, kernel.value, 1, 1, "float32"))
+
+
+def whitening_kernel(images: np.ndarray) -> np.ndarray:
+    """Return the principal axes of 2x2 patches at unit variance, each with both signs."""
+    patches = np.lib.stride_tricks.sliding_window_view(images, _STEM_SHAPE[:3], axis=(1, 2, 3))
+    patches = patches.reshape(-1, 12).astype(np.float64)
+    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    axes = axes / np.sqrt(variances + 5e-4)
+    return np.hstack([axes, -axes]).reshape(_STEM_SHAPE).astype(np.float32)
+
+
+class Group(nn.Module):
+    """A convolution, an optional 2x2 max pool, and a residual pair of convolutions."""
+
+    features: int
+    dropout: Dropout
+    pool: Literal["none", "halve", "halve_then_global"] = "halve"
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        def conv(x: jax.Array, name: str, pool: bool = False) -> jax.Array:
+            layer = Conv(self.features, 3, max_pool=pool, kernel_init=_partial_identity, name=name)
+            return nn.silu(layer(x, mode))
+
+        x = conv(x, "conv1", pool=self.pool != "none")
+        x = x + conv(self.dropout(conv(x, "conv2"), mode), "conv3")
+        return x.max(axis=(1, 2), keepdims=True) if self.pool == "halve_then_global" else x
+
+
+def shallow(widths: tuple[int, ...], trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
+    """Build the stages from the widths of the trunk's groups, then attention, then perception."""
+    if len(widths) < 3:
+        raise ValueError("widths needs at least three numbers: trunk, attention, perception")
+    *trunk, attention, perception = widths
+    return Stages(
+        Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
+        Group(attention, branch_dropout, "none"),
+        Group(perception, branch_dropout, "halve_then_global"),
+    )
+
+
+def _partial_identity(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
+    """Pass the input channels through, and start any further outputs at random."""
+    kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
+    identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(*shape[2:]))
+    return jnp.where(jnp.arange(shape[3])[None, None, None] < shape[2], identity, kernel)

@@ -1,0 +1,1 @@
+"""The train step and the predictor, composed from the mathematics and the models."""

@@ -1,0 +1,1 @@
+"""Whole jobs on a run folder: train, evaluate, predict, report."""
