@@ -54,7 +54,7 @@ def monte_carlo(
 
     @functools.partial(jax.jit, inline=True)
     def sample(key: jax.Array, *args: Any) -> Any:
-        sites, elements = _find_sites(forward, key, args)
+        sites, elements = find_sites(forward, key, args)
         chunk = chunk_size or max(1, _CHUNK_ELEMENTS // elements)
 
         def with_masks(key: jax.Array, kept: list[jax.Array]) -> Any:
@@ -80,7 +80,7 @@ def monte_carlo(
     return sample
 
 
-def _find_sites(forward: Forward, key: jax.Array, args: tuple[Any, ...]) -> tuple[list[Site], int]:
+def find_sites(forward: Forward, key: jax.Array, args: tuple[Any, ...]) -> tuple[list[Site], int]:
     """Return the dropout calls in order, and the size of the largest input to one."""
     sites, sizes = [], [1]
 

@@ -38,10 +38,14 @@ def decompose(logits: Real[ArrayLike, "T *batch K"]) -> Uncertainty:
     0.000 0.693
     """
     samples = jax.nn.softmax(jnp.asarray(logits, jnp.float32))
-    probs = samples.mean(axis=0)
+    return split_entropy(samples.mean(axis=0), entropy(samples).mean(axis=0))
+
+
+def split_entropy(probs: Float[Array, "*batch K"], mean_entropy: Float[Array, "*batch"]) -> Uncertainty:
+    """Finish `decompose` from the samples' mean probabilities and mean entropy."""
     total = entropy(probs)
     # Jensen's inequality holds exactly; rounding may not make the difference negative.
-    aleatoric = jnp.minimum(entropy(samples).mean(axis=0), total)
+    aleatoric = jnp.minimum(mean_entropy, total)
     return Uncertainty(probs, total, aleatoric, total - aleatoric)
 
 

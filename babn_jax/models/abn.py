@@ -51,6 +51,7 @@ class ABN(nn.Module):
     Attributes:
         input_norm: Whether the attention head starts with batch norm. ResNeXt's does not.
         map_init: How the kernel that draws the map starts.
+        frozen_trunk: Whether training leaves the trunk and its batch statistics as they are.
     """
 
     trunk: nn.Module
@@ -59,6 +60,7 @@ class ABN(nn.Module):
     num_classes: int
     input_norm: bool = True
     map_init: nn.initializers.Initializer = he_normal
+    frozen_trunk: bool = False
 
     @nn.compact
     def __call__(
@@ -66,7 +68,12 @@ class ABN(nn.Module):
     ) -> Outputs:
         """Classify normalised NHWC images."""
         mode = Mode(train, arithmetic)
-        features = self.trunk(images, mode)
+        if self.frozen_trunk:
+            features = jax.lax.stop_gradient(self.trunk(images, Mode(False, arithmetic)))
+        else:
+            features = self.trunk(images, mode)
+        if not self.is_initializing():
+            self.sow("intermediates", "trunk_mean", features.mean(axis=(1, 2)))
         attention_logits = attention_map = None
         if self.attention is not None:
             head = AttentionHead(self.num_classes, self.input_norm, self.map_init, name="head")

@@ -1,46 +1,41 @@
 """How convolutions are computed, and which way is fastest on this hardware."""
 
 import functools
-from pathlib import Path
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
 
-from babn_jax.models.products import convolve_by_product
+from babn_jax.models.winograd import convolve_3x3, trainable_3x3
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Arithmetic = Literal["float32", "bfloat16", "bfloat16_products"]
+Arithmetic = Literal["float32", "bfloat16", "winograd"]
 
 
 def choose_arithmetic(precision: Precision) -> Arithmetic:
-    """Resolve a precision for the default backend; "auto" is bfloat16 only where it is native."""
-    if precision == "float32" or (precision == "auto" and not _has_native_bfloat16()):
-        return "float32"
-    return "bfloat16_products" if jax.default_backend() == "cpu" else "bfloat16"
-
-
-@functools.cache
-def _has_native_bfloat16() -> bool:
+    """Resolve a precision for the default backend. "auto" is bfloat16 where that is faster."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        features = Path("/proc/cpuinfo")
-        return features.exists() and "avx512_bf16" in features.read_text()
-    return device.platform == "tpu" or getattr(device, "compute_capability", "").split(".")[0] not in (
-        "", "5", "6", "7"
-    )
+        return "bfloat16" if precision == "bfloat16" else "winograd"
+    if precision != "auto":
+        return precision
+    before_ampere = getattr(device, "compute_capability", "").startswith(("5.", "6.", "7."))
+    return "float32" if before_ampere else "bfloat16"
 
 
 def convolve(
-    x: jax.Array, kernel: jax.Array, stride: int, groups: int, arithmetic: Arithmetic
+    x: jax.Array, kernel: jax.Array, stride: int, groups: int, arithmetic: Arithmetic, train: bool = False
 ) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel`, padded as PyTorch pads. Returns float32."""
-    if arithmetic == "bfloat16_products":
-        parts = zip(jnp.split(x, groups, -1), jnp.split(kernel, groups, -1), strict=True)
-        return jnp.concatenate([convolve_by_product(*part, stride) for part in parts], axis=-1)
-    x, kernel = x.astype(arithmetic), kernel.astype(arithmetic)
-    precision = "highest" if arithmetic == "float32" else None
-    side = kernel.shape[0]
+    side, _, inputs, outputs = kernel.shape
+    if arithmetic == "winograd" and (side, stride, groups) == (3, 1, 1):
+        if outputs == 1:
+            return _convolve_to_one_channel(x, kernel)
+        # XLA's own convolution is as fast on few channels, but its gradient is not.
+        if min(inputs, outputs) >= (16 if train else 32):
+            return (trainable_3x3 if train else convolve_3x3)(x, kernel)
+    dtype, precision = (jnp.bfloat16, None) if arithmetic == "bfloat16" else (jnp.float32, "highest")
+    x, kernel = x.astype(dtype), kernel.astype(dtype)
     if side == 1 and groups == 1:
         y = jnp.dot(x[:, ::stride, ::stride], kernel[0, 0], precision=precision)
     else:
@@ -54,3 +49,11 @@ def convolve(
             precision=precision,
         )
     return y.astype(jnp.float32)
+
+
+def _convolve_to_one_channel(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Find the nine taps by one product and shift those, not the far wider input."""
+    _, height, width, channels = x.shape
+    taps = jnp.pad(x @ kernel.reshape(9, channels).T, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    shifted = [taps[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)]
+    return functools.reduce(jnp.add, shifted)[..., None]

@@ -81,7 +81,7 @@ class Conv(nn.Module):
         if norm and not mode.train and not self.max_pool:
             factor, offset = map(_per_channel, norm.frozen())
             return convolve(x, kernel * factor, self.stride, self.groups, mode.arithmetic) + offset
-        x = convolve(x, kernel, self.stride, self.groups, mode.arithmetic)
+        x = convolve(x, kernel, self.stride, self.groups, mode.arithmetic, mode.train)
         if self.max_pool:
             x = _halve(x)
         return norm(x, mode) if norm else x
@@ -117,4 +117,8 @@ def _halve(x: jax.Array) -> jax.Array:
     """A 2x2 max pool, whose gradient is ten times as fast on a CPU as `nn.max_pool`'s."""
     count, height, width, channels = x.shape
     x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(count, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+    x = x.reshape(count, height // 2, 2, width // 2, 2, channels)
+    for axis in (2, 3):
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first >= second, first, second)
+    return x

@@ -79,3 +79,17 @@ def _resnet(
     last = len(counts) - 1
     trunk = [stage(index, 2 if index else 1, trunk_dropout) for index in range(last)]
     return Stages(Chain([stem, *trunk]), stage(last, 1, branch_dropout), stage(last, 2, branch_dropout))
+
+
+def resnext(depth: int, cardinality: int, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
+    """The CIFAR ResNeXt, with groups of 64 channels in its first stage."""
+    if depth < 11 or depth % 9 != 2:
+        raise ValueError(f"a ResNeXt's depth is 9n+2 (11, 20, 29, ...), not {depth}")
+
+    def stage(features: int, stride: int, dropout: Dropout) -> Chain:
+        strides = [stride] + [1] * ((depth - 2) // 9 - 1)
+        inner = cardinality * features // 4
+        return Chain([Block(features, stride, dropout, inner, cardinality) for stride in strides])
+
+    trunk = Chain([Stem(64), stage(256, 1, trunk_dropout), stage(512, 2, trunk_dropout)])
+    return Stages(trunk, stage(1024, 1, branch_dropout), stage(1024, 2, branch_dropout))

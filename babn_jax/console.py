@@ -1,0 +1,51 @@
+"""Messages and progress bars."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+"""Set `console.quiet = True` to silence the library."""
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def say(message: str) -> None:
+    # A file name may hold bytes that are not text.
+    console.print(message.encode(errors="replace").decode())
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=None, pad_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*map(str, row))
+    console.print(table)
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, detail="")`, which draws a bar, or in a log a line now and then."""
+    columns = TextColumn(title), BarColumn(20), TextColumn("{task.description}"), TimeRemainingColumn()
+    drawn = console.is_terminal or console.is_jupyter
+    began = last_line = time.monotonic()
+    with Progress(*columns, console=console, transient=True) if drawn else contextlib.nullcontext() as bar:
+        task = bar.add_task("", total=total, completed=start) if bar else None
+
+        def update(done: int, detail: str = "") -> None:
+            nonlocal last_line
+            text, now = f"{done}/{total} {detail}".strip(), time.monotonic()
+            if bar and task is not None:
+                bar.update(task, completed=done, description=text)
+            elif now - last_line > _SECONDS_BETWEEN_LINES and done > start:
+                left = datetime.timedelta(seconds=round((now - began) * (total - done) / (done - start)))
+                say(f"{title} {text}, {left} left")
+                last_line = now
+
+        yield update

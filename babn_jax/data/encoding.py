@@ -1,0 +1,3 @@
+from babn_jax.config import Section
+class Encoding(Section):
+    pass

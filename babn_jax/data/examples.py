@@ -1,0 +1,68 @@
+"""The shapes that every data source takes."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from babn_jax.errors import BabnError, some
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Inputs with their targets. Every field is indexed by example."""
+
+    inputs: Any  # an array, or `PictureFiles`, which reads from the disk when asked
+    targets: np.ndarray
+    names: np.ndarray | None = None  # paths
+    digests: np.ndarray | None = None  # of the files' bytes
+    groups: np.ndarray | None = None  # examples of one group stay on one side of every split
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, index: np.ndarray | slice) -> "Examples":
+        fields = {name: None if value is None else value[index] for name, value in vars(self).items()}
+        return Examples(**fields)  # type: ignore[arg-type]
+
+    def fingerprint(self) -> str:
+        """A digest of the content, to notice that a resumed run's data has changed."""
+        content = self.inputs if self.digests is None else self.digests
+        digest = hashlib.sha256(np.ascontiguousarray(content))
+        digest.update(np.ascontiguousarray(self.targets))
+        return digest.hexdigest()
+
+
+TRAIN, VALIDATION, TEST, TRAIN_ONLY = range(4)
+"""What a source says of each example. TRAIN may be held out; TRAIN_ONLY never is."""
+
+
+class Dataset(NamedTuple):
+    examples: Examples
+    roles: np.ndarray
+    class_names: tuple[str, ...] = ()
+
+
+def join_parts(train: Sequence[np.ndarray], test: Sequence[np.ndarray], names: Sequence[str] = ()) -> Dataset:
+    """Build a data set from (inputs, targets) for training and for testing."""
+    inputs, targets = (np.concatenate(parts) for parts in zip(train, test, strict=True))
+    roles = np.repeat([TRAIN, TEST], [len(train[1]), len(test[1])])
+    return Dataset(Examples(inputs, targets), roles, tuple(names))
+
+
+def class_key(name: str) -> str:
+    """Names that differ only by letter case or spaces are one class."""
+    return "".join(name.casefold().split())
+
+
+def match_classes(examples: Examples, found: Sequence[str], known: Sequence[str]) -> Examples:
+    """Renumber the targets from the classes `found` to those `known`, by name."""
+    numbers = {class_key(name): number for number, name in enumerate(known)}
+    numbers |= {name: number for number, name in enumerate(known)}
+    mapping = np.array([numbers.get(name, numbers.get(class_key(name), -1)) for name in found])
+    unknown = [found[label] for label in np.unique(examples.targets) if mapping[label] < 0]
+    if unknown:
+        raise BabnError(f"The model does not know these classes: {some(unknown)}. It knows {some(known, 10)}.")
+    return dataclasses.replace(examples, targets=mapping[examples.targets])

@@ -1,0 +1,49 @@
+"""The regression network: several dropout MLPs side by side, each giving a mean and a variance."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+_SMALLEST_DEVIATION = 1e-3  # of the target's own; it keeps the loss finite on noiseless data
+
+
+class Gaussians(NamedTuple):
+    means: jax.Array  # (N, members)
+    variances: jax.Array  # (N, members)
+
+
+class MemberDense(nn.Module):
+    """A linear layer for each member, on arrays (members, N, features)."""
+
+    features: int
+    gain: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        members, _, inputs = x.shape
+        init = nn.initializers.normal(self.gain * inputs**-0.5)
+        kernel = self.param("kernel", init, (members, inputs, self.features))
+        bias = self.param("bias", init, (members, 1, self.features))
+        return jnp.matmul(x, kernel, precision="highest") + bias
+
+
+class MLP(nn.Module):
+    """Members share no weights, so training them together equals training them apart."""
+
+    widths: tuple[int, ...]
+    members: int
+    dropout_rate: float
+    activation: Callable[[jax.Array], jax.Array] = nn.relu
+
+    @nn.compact
+    def __call__(self, rows: jax.Array, train: bool = False) -> Gaussians:
+        x = jnp.broadcast_to(rows, (self.members, *rows.shape))
+        for width in self.widths:
+            x = self.activation(MemberDense(width)(x))
+            # Sampling shares a mask along the leading axis, so that must be the rows.
+            x = nn.Dropout(self.dropout_rate, deterministic=not train)(x.swapaxes(0, 1)).swapaxes(0, 1)
+        means, spreads = MemberDense(2, gain=0.1)(x).T
+        return Gaussians(means, (nn.softplus(spreads) + _SMALLEST_DEVIATION) ** 2)

@@ -1,0 +1,133 @@
+"""3x3 convolution by Winograd's minimal filtering, for CPUs.
+
+A 4x4 patch of output takes 36 multiplications for each pair of channels in place of 144, and
+they form large matrix products, which XLA runs near the processor's limit. The result is
+float32, within about 1e-5 of the direct sum.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+
+class _Plan(NamedTuple):
+    """The Cook-Toom matrices for `patch` outputs of a three-tap filter."""
+
+    patch: int
+    inputs: np.ndarray  # (patch + 2, patch + 2)
+    kernel: np.ndarray  # (patch + 2, 3)
+    outputs: np.ndarray  # (patch + 2, patch)
+
+
+def convolve_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Convolve NHWC `x` with an HWIO `kernel` at stride 1, keeping the size."""
+    plan = _plan(x.shape[1])
+    return _convolve(x, _transform_kernel(kernel, plan), plan)
+
+
+def trainable_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`convolve_3x3` for large batches, with a gradient in the same style."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.empty:
+        return _in_tiles(x, kernel)
+    # Each device loops over the tiles of its own share of the batch.
+    split, whole = jax.sharding.PartitionSpec(mesh.axis_names), jax.sharding.PartitionSpec()
+    on_each = jax.shard_map(_in_tiles, in_specs=(split, whole), out_specs=split, check_vma=False)
+    return on_each(jnp.pad(x, [(0, -len(x) % mesh.size), (0, 0), (0, 0), (0, 0)]), kernel)[: len(x)]
+
+
+@jax.custom_vjp
+def _in_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    plan = _plan(x.shape[1])
+    transformed = _transform_kernel(kernel, plan)
+    return lax.collapse(lax.map(lambda tile: _convolve(tile, transformed, plan), _tiles(x, plan, kernel)), 0, 2)
+
+
+def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, kernel = saved
+    plan = _plan(x.shape[1])
+
+    def add_tile(total: jax.Array, tile: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        spread_x, spread_dy = _spread(tile[0], plan.inputs, plan.patch), _spread(tile[1], plan.outputs, plan.patch)
+        return total + jnp.einsum("tpi,tpo->tio", spread_x, spread_dy), None
+
+    points = plan.patch + 2
+    total = lax.scan(add_tile, jnp.zeros((points**2, *kernel.shape[2:])), (_tiles(x, plan, kernel), _tiles(dy, plan, kernel)))[0]
+    dkernel = _along_both_axes(plan.kernel.T, total).reshape(kernel.shape)
+    return _in_tiles(dy, kernel[::-1, ::-1].swapaxes(2, 3)), dkernel
+
+
+_in_tiles.defvjp(lambda x, kernel: (_in_tiles(x, kernel), (x, kernel)), _backward)
+
+
+def _tiles(x: jax.Array, plan: _Plan, kernel: jax.Array) -> jax.Array:
+    """Split the batch so that a tile's transforms stay in the cache, yet outweigh the kernel's."""
+    windows = math.ceil(x.shape[1] / plan.patch) * math.ceil(x.shape[2] / plan.patch)
+    most = max(1, max(64, min(kernel.shape[2:])) // windows)
+    size = max(size for size in range(1, most + 1) if len(x) % size == 0)
+    return x.reshape(-1, size, *x.shape[1:])
+
+
+def _convolve(x: jax.Array, transformed_kernel: jax.Array, plan: _Plan) -> jax.Array:
+    return _gather(_spread(x, plan.inputs, plan.patch) @ transformed_kernel, plan, x.shape)
+
+
+@functools.cache
+def _plan(height: int) -> _Plan:
+    patch = min((4, 3, 2), key=lambda patch: math.ceil(height / patch) * (patch + 2))
+    points = np.array([0, 1, -1, 2, -2][: patch + 1], float)
+
+    def evaluation(terms: int) -> np.ndarray:
+        """A polynomial's values at the points, then at infinity."""
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    # Moving these denominators into the kernel leaves small whole numbers for the activations.
+    gaps = np.abs(points[:, None] - points + np.eye(patch + 1)).prod(axis=1)
+    scale = np.append(gaps, 1)[:, None]
+    inputs = np.round(np.linalg.inv(evaluation(patch + 2)).T * scale)
+    return _Plan(patch, inputs, evaluation(3) / scale, evaluation(patch))
+
+
+def _transform_kernel(kernel: jax.Array, plan: _Plan) -> jax.Array:
+    return _along_both_axes(plan.kernel, lax.collapse(kernel, 0, 2))
+
+
+def _along_both_axes(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    return jnp.tensordot(np.kron(matrix, matrix).astype(np.float32), x, 1)
+
+
+def _spread(x: jax.Array, matrix: np.ndarray, patch: int) -> jax.Array:
+    """Apply `matrix` along both axes of every window. Returns (points, windows, channels)."""
+    window = matrix.shape[1]
+    border = (window - patch) // 2
+    padding = [(border, border + -size % patch) for size in x.shape[1:3]]
+    x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
+    for axis in (2, 2):  # columns, then rows, which the first stack has moved up by one
+        last = x.shape[axis] - window + 1
+        x = _mix(matrix, [lax.slice_in_dim(x, i, i + last, patch, axis) for i in range(window)], 0)
+    return x.reshape(len(matrix) ** 2, -1, x.shape[-1])
+
+
+def _gather(products: jax.Array, plan: _Plan, shape: Sequence[int]) -> jax.Array:
+    count, height, width, _ = shape
+    rows, columns = math.ceil(height / plan.patch), math.ceil(width / plan.patch)
+    y = products.reshape(plan.patch + 2, plan.patch + 2, count, rows, columns, -1)
+    y = _mix(plan.outputs.T, jnp.unstack(y, axis=1), 4)
+    y = _mix(plan.outputs.T, jnp.unstack(y), 2)
+    return y.reshape(count, rows * plan.patch, columns * plan.patch, -1)[:, :height, :width]
+
+
+def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
+    """Stack the combinations of `parts` that the rows of a small, sparse `matrix` give."""
+    rows = [
+        functools.reduce(jnp.add, [float(weight) * part for weight, part in zip(row, parts, strict=True) if weight])
+        for row in matrix
+    ]
+    # Fused into its consumer, each sum would be computed again for every use.
+    return lax.optimization_barrier(jnp.stack(rows, axis))

@@ -1,0 +1,77 @@
+"""The classifier's preprocessing, augmentation and loss, composed into its train step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from babn_jax.config import Config, Data
+from babn_jax.maths.losses import cross_entropy
+from babn_jax.models.abn import ABN
+from babn_jax.models.arithmetic import Arithmetic
+from babn_jax.steps.train import Batch, Loss, Metrics, Step, train_step, with_augmentation
+
+
+def normalise(images: jax.Array, data: Data) -> jax.Array:
+    """Turn uint8 NHWC images into the model's input."""
+    mean, std = (255 * jnp.array(values).reshape(1, 1, 1, 3) for values in (data.mean, data.std))
+    return (images.astype(jnp.float32) - mean) / std
+
+
+def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:
+    """Shift and flip uint8 images, normalise them, and resize them to `resolution`."""
+    shift = config.train.shift
+
+    def augment(key: jax.Array, batch: Batch) -> Batch:
+        shift_key, flip_key = jax.random.split(key)
+        count, *shape = batch.inputs.shape
+        border = [(0, 0), (shift, shift), (shift, shift), (0, 0)]
+        corners = jax.random.randint(shift_key, (count, 2), 0, 2 * shift + 1)
+        images = jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, (*at, 0), shape))(
+            jnp.pad(batch.inputs, border, config.train.padding), corners
+        )
+        if config.train.flip != "none":
+            if config.train.flip == "random":
+                flipped = jax.random.bernoulli(flip_key, shape=(count,))
+            else:  # two epochs running then show both views of every image
+                flipped = (batch.index + batch.epoch) % 2 == 1
+            images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
+        resized = jax.image.resize(
+            normalise(images, config.data), (count, resolution, resolution, 3), "linear"
+        )
+        return batch._replace(inputs=resized)
+
+    return augment
+
+
+def classification_loss(model: ABN, smoothing: float = 0.0, arithmetic: Arithmetic = "float32") -> Loss:
+    """The sum of both branches' cross-entropies."""
+
+    def loss(params: Any, state: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, tuple[Any, Metrics]]:
+        outputs, changed = model.apply(
+            {"params": params, **state},
+            batch.inputs,
+            train=True,
+            arithmetic=arithmetic,
+            rngs={"dropout": key},
+            mutable="batch_stats",
+        )
+        branches = [logits for logits in outputs[:2] if logits is not None]
+        total = jnp.array([cross_entropy(logits, batch.targets, smoothing).mean() for logits in branches])
+        accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == batch.targets)
+        return total.sum(), ({**state, **changed}, {"accuracy": accuracy})
+
+    return loss
+
+
+def classification_step(
+    model: ABN,
+    optimizer: optax.GradientTransformation,
+    config: Config,
+    resolution: int,
+    arithmetic: Arithmetic,
+) -> Step:
+    loss = classification_loss(model, config.train.label_smoothing, arithmetic)
+    return with_augmentation(train_step(loss, optimizer), augmentation(config, resolution))

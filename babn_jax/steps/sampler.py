@@ -1,0 +1,144 @@
+"""Running `monte_carlo` over any number of inputs and samples, with one compiled program."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from babn_jax.maths.hoisting import hoist
+from babn_jax.maths.masks import MaskKind, split_into_blocks
+from babn_jax.maths.sampling import find_sites, monte_carlo
+
+
+class Moments(NamedTuple):
+    """The mean and the variance over the samples, each a pytree of arrays."""
+
+    mean: Any
+    variance: Any
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Sampler:
+    """Samples `forward(variables, inputs)` on tiles of a fixed size, spread over the devices.
+
+    Whatever does not depend on the inputs (folded weights, transformed kernels, masks) is
+    computed once for a seed. A model without dropout is sampled once, whatever is asked for.
+    """
+
+    def __init__(
+        self,
+        forward: Callable[[Any, jax.Array], Any],
+        variables: Any,
+        example: np.ndarray,
+        num_samples: int,
+        masks: MaskKind = "stratified",
+    ) -> None:
+        """`example` is one input, without a batch axis."""
+        self._variables = variables
+        self._devices = jax.local_devices()
+        on_cpu = self._devices[0].platform == "cpu"
+        # XLA spreads one small program poorly over a CPU's cores, so each core gets its own tile.
+        self.workers = max(len(self._devices), usable_cores() if on_cpu else 1)
+
+        def stochastic(key: jax.Array, inputs: jax.Array, variables: Any) -> Any:
+            return forward(variables, inputs)
+
+        sites, activations = find_sites(stochastic, jax.random.key(0), (example[None], variables))
+        self.num_samples = num_samples if sites else 1
+        self._blocks, self._block_size = split_into_blocks(self.num_samples)
+        weights = max(np.size(leaf) for leaf in jax.tree.leaves(variables))
+        # On a CPU a pass should fit the cache, unless reading the weights would then dominate.
+        budget = max(2**17, weights) if on_cpu else 2**24
+        passes = max(1, budget // (activations if sites else 16 * example.size))
+        self.tile = max(1, passes // self._block_size)
+        chunk = max(n for n in range(1, self._block_size + 1) if self._block_size % n == 0 and n <= passes * 1.25)
+        sample = monte_carlo(stochastic, self._block_size, masks=masks, chunk_size=chunk)
+        shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
+
+        @jax.jit
+        def prepare(variables: Any, seed: jax.Array, block: jax.Array) -> Any:
+            key = jax.random.fold_in(jax.random.key(seed), block)
+            return hoist(lambda inputs: sample(key, inputs, variables), shape)
+
+        self._prepare = prepare
+        self._prepared = functools.lru_cache(maxsize=1)(self._prepare_on_devices)
+
+    def samples(self, inputs: np.ndarray, seed: int) -> Any:
+        """Return every sample's outputs, as NumPy arrays (T, N, ...)."""
+        tiles, blocks = self._tiles(inputs), []
+        for networks, _, count in self._networks(seed):
+            outputs = self._map(lambda network, tile: jax.device_get(_run(network, tile)), networks, tiles)
+            blocks.append(jax.tree.map(lambda *parts, n=count: np.concatenate(parts, 1)[:n, : len(inputs)], *outputs))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+
+    def summarise(
+        self, inputs: np.ndarray, seed: int, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial
+    ) -> Any:
+        """Return `finish(Moments of measure(outputs))` for each input, in memory that ignores T.
+
+        Both functions are compiled. `measure` maps arrays (T, n, ...) to others like them.
+        """
+        tiles = self._tiles(inputs)
+        moments: list[Any] = [None] * len(tiles)
+        for networks, seen, count in self._networks(seed):
+
+            def add_block(network: Any, tile: np.ndarray, so_far: Any, seen: int = seen, count: int = count) -> Any:
+                return jax.block_until_ready(_accumulate(so_far, seen, _run(network, tile), count, measure))
+
+            moments = self._map(add_block, networks, tiles, moments)
+        results = [_run(finish, part) for part in moments]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(inputs)], *jax.device_get(results))
+
+    def _networks(self, seed: int) -> Iterator[tuple[list[Any], int, int]]:
+        """Yield for each block its function on each device, the samples before it, and its own."""
+        for block in range(self._blocks):
+            seen = block * self._block_size
+            yield self._prepared(seed, block), seen, min(self._block_size, self.num_samples - seen)
+
+    def _prepare_on_devices(self, seed: int, block: int) -> list[Any]:
+        network = self._prepare(self._variables, np.uint32(seed), block)
+        return [jax.device_put(network, device) for device in self._devices]
+
+    def _tiles(self, inputs: np.ndarray) -> list[np.ndarray]:
+        padding = [(0, -len(inputs) % self.tile)] + [(0, 0)] * (inputs.ndim - 1)
+        return list(np.pad(inputs, padding).reshape(-1, self.tile, *inputs.shape[1:]))
+
+    def _map(self, function: Callable[..., Any], networks: list[Any], *columns: list[Any]) -> list[Any]:
+        in_turn = [networks[index % len(networks)] for index in range(len(columns[0]))]
+        with ThreadPoolExecutor(self.workers) as pool:
+            return list(pool.map(function, in_turn, *columns))
+
+
+@jax.jit
+def _run(function: jax.tree_util.Partial, argument: Any) -> Any:
+    return function(argument)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _accumulate(so_far: Moments | None, seen: int, outputs: Any, count: int, measure: Any) -> Moments:
+    """Merge a block of `count` samples into the moments of the `seen` before it."""
+    values = measure(jax.tree.map(lambda x: x[:count], outputs))
+    mean = jax.tree.map(lambda x: x.mean(axis=0), values)
+    # Measured from the first sample, equal samples have a variance of exactly 0.
+    variance = jax.tree.map(lambda x: jnp.var(x - x[:1], axis=0), values)
+    if so_far is None:
+        return Moments(mean, variance)
+    share = count / (seen + count)
+    gap = jax.tree.map(jnp.subtract, mean, so_far.mean)
+    return Moments(
+        jax.tree.map(lambda old, gap: old + share * gap, so_far.mean, gap),
+        jax.tree.map(
+            lambda old, new, gap: (1 - share) * (old + share * gap**2) + share * new,
+            so_far.variance,
+            variance,
+            gap,
+        ),
+    )

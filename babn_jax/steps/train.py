@@ -1,0 +1,104 @@
+"""The train step, and combinators that return the same kind of step that they take."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+
+class TrainState(NamedTuple):
+    step: jax.Array
+    params: Any
+    model_state: Any  # variables that have no gradient, such as batch statistics
+    opt_state: optax.OptState
+
+
+class Batch(NamedTuple):
+    """Examples, with the position and epoch that each was drawn from."""
+
+    inputs: Any
+    targets: Any
+    index: Any = None
+    epoch: Any = None
+
+
+Metrics = dict[str, jax.Array]
+Loss = Callable[[Any, Any, Any, jax.Array], tuple[jax.Array, tuple[Any, Metrics]]]
+"""`loss(params, model_state, batch, key) -> (loss, (model_state, metrics))`."""
+Step = Callable[..., tuple[TrainState, Metrics]]
+"""`step(state, batch, key) -> (state, metrics)`. Pass the same key at every step."""
+
+
+def init_state(variables: Any, optimizer: optax.GradientTransformation) -> TrainState:
+    """Start from the variables that a Linen model's `init` returns."""
+    rest = {name: values for name, values in variables.items() if name != "params"}
+    params = variables["params"]
+    return TrainState(jnp.zeros((), jnp.int32), params, rest, optimizer.init(params))
+
+
+def train_step(loss: Loss, optimizer: optax.GradientTransformation) -> Step:
+    """Build one gradient step. Its key is folded with the step number, so resuming replays it."""
+
+    def step(state: TrainState, batch: Any, key: jax.Array) -> tuple[TrainState, Metrics]:
+        (value, (model_state, metrics)), grads = jax.value_and_grad(loss, has_aux=True)(
+            state.params, state.model_state, batch, jax.random.fold_in(key, state.step)
+        )
+        updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
+        params = optax.apply_updates(state.params, updates)
+        return TrainState(state.step + 1, params, model_state, opt_state), {"loss": value, **metrics}
+
+    return step
+
+
+def with_augmentation(step: Step, augment: Callable[[jax.Array, Any], Any]) -> Step:
+    """Apply `augment(key, batch)` inside the step."""
+
+    def augmented(state: TrainState, batch: Any, key: jax.Array) -> tuple[TrainState, Metrics]:
+        augment_key, step_key = jax.random.split(key)
+        return step(state, augment(jax.random.fold_in(augment_key, state.step), batch), step_key)
+
+    return augmented
+
+
+def with_resident_data(step: Step) -> Step:
+    """Take a `Batch` whose inputs and targets are the whole data set, and gather its `index`.
+
+    With the data already on the device, only the indices travel at each step.
+    """
+
+    def gathering(state: TrainState, data: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
+        inputs, targets = data.inputs[data.index], data.targets[data.index]
+        return step(state, data._replace(inputs=inputs, targets=targets), key)
+
+    return gathering
+
+
+def with_sharded_batch(step: Step, mesh: jax.sharding.Mesh) -> Step:
+    """Split the batch over all the devices of `mesh`. The batch size need not divide evenly."""
+    split = jax.NamedSharding(mesh, jax.sharding.PartitionSpec(mesh.axis_names))
+    whole = jax.NamedSharding(mesh, jax.sharding.PartitionSpec())
+
+    def sharded(state: TrainState, batch: Any, key: jax.Array) -> tuple[TrainState, Metrics]:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            result = step(state, jax.lax.with_sharding_constraint(batch, split), key)
+        return jax.lax.with_sharding_constraint(result, whole)
+
+    return sharded if mesh.size > 1 else step
+
+
+def repeated(step: Step) -> Step:
+    """Run a resident-data step once for each row of a two-dimensional `index`, in one call.
+
+    This is for small dense models. On a CPU, XLA's convolution gradients are slow in a loop.
+    """
+
+    def many(state: TrainState, data: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
+        def one(state: TrainState, draw: tuple[jax.Array, jax.Array]) -> tuple[TrainState, Metrics]:
+            return step(state, data._replace(index=draw[0], epoch=draw[1]), key)
+
+        state, metrics = jax.lax.scan(one, state, (data.index, data.epoch))
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    return many

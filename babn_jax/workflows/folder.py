@@ -1,0 +1,90 @@
+"""The run folder: its files, its settings, and who may write to it."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import pydantic
+
+from babn_jax.config import Config, Section
+from babn_jax.data.encoding import Encoding
+from babn_jax.errors import BabnError, some
+from babn_jax.files import write_json
+
+FORMAT_VERSION = 1
+SETTINGS = "settings.json"
+CHECKPOINT = "checkpoint.safetensors"
+WEIGHTS = "weights.safetensors"
+CALIBRATION = "calibration.safetensors"
+SEEN = "seen_files.txt"
+LOG = "log.jsonl"
+EVENTS = "events"
+
+# These may change on a run that exists: they do not touch the weights or the calibration.
+_FREE_FIELDS = {"train.checkpoint_seconds", "predict.max_error", "data.sources"}
+
+
+class Settings(Section):
+    format_version: int = FORMAT_VERSION
+    config: Config
+    class_names: tuple[str, ...] = ()
+    encoding: Encoding | None = None  # how a table's columns become numbers
+    data_fingerprint: str = ""  # empty for imported weights
+    notes: tuple[str, ...] = ()
+
+
+def read_settings(folder: Path) -> Settings:
+    path = folder / SETTINGS
+    if not path.is_file():
+        raise BabnError(f"{folder} is not a run folder: it has no {SETTINGS}.")
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise BabnError(f"{folder} has format {stored['format_version']}, which needs a newer babn-jax.")
+        return Settings.model_validate(stored)
+    except (ValueError, KeyError, TypeError, pydantic.ValidationError) as error:
+        raise BabnError(f"{path} is damaged.") from error
+
+
+def check_same_config(folder: Path, config: Config) -> None:
+    """Refuse a folder that holds another run, or other files under our names."""
+    if folder.exists() and not folder.is_dir():
+        raise BabnError(f"{folder} is a file, not a folder.")
+    if not (folder / SETTINGS).exists():
+        taken = [name for name in (CHECKPOINT, WEIGHTS, CALIBRATION, SEEN, LOG) if (folder / name).exists()]
+        if taken:
+            raise BabnError(f"{folder} is not a run folder, yet holds {some(taken)}. Choose another --workdir.")
+        return
+    old, new = read_settings(folder).config.flat(), config.flat()
+    changed = [f"{name} was {old[name]}, now {new[name]}" for name in new if old[name] != new[name] and name not in _FREE_FIELDS]
+    if changed:
+        raise BabnError(f"{folder} holds a run with a different config ({some(changed, 3)}). Choose another --workdir.")
+
+
+def claim(folder: Path, settings: Settings) -> None:
+    """Start a run in a locked folder, or confirm that it holds this very run."""
+    check_same_config(folder, settings.config)
+    if (folder / SETTINGS).exists():
+        old = read_settings(folder)
+        if (old.data_fingerprint, old.class_names) != (settings.data_fingerprint, settings.class_names):
+            raise BabnError(f"{folder} holds a run on different data. Choose another --workdir.")
+    for leftover in folder.glob(".*.safetensors.*.partial"):
+        leftover.unlink()
+    write_json(folder / SETTINGS, settings.model_dump(mode="json"))
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock. The system releases it however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise BabnError(f"Another process is training in {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,63 @@
+"""Binding a model, its step and its data into a job for the loop."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from babn_jax.config import Config, Train
+from babn_jax.data.batches import Order, stream
+from babn_jax.data.examples import Examples
+from babn_jax.models.abn import ABN
+from babn_jax.models.arithmetic import choose_arithmetic
+from babn_jax.steps.classification import classification_step
+from babn_jax.steps.devices import batch_mesh, replicate
+from babn_jax.steps.optimizers import build_optimizer
+from babn_jax.steps.train import Batch, Step, init_state, with_resident_data, with_sharded_batch
+from babn_jax.workflows.loop import Call, Job
+
+MAX_RESIDENT_PICTURE_BYTES = 2**27
+
+
+def count_steps(train: Train, count: int) -> tuple[int, int]:
+    """Return the batch size and the number of steps for `count` examples."""
+    size = min(train.batch_size, count)
+    steps = math.ceil((train.epochs or 3) * count / size)
+    return size, steps if train.epochs else max(steps, train.steps)
+
+
+def classification_job(config: Config, model: ABN, variables: Any, examples: Examples) -> Job:
+    size, total = count_steps(config.train, len(examples))
+    optimizer = build_optimizer(config.train, total, config.model.frozen_trunk)
+    order = Order(len(examples), config.seed, examples.targets if config.train.balance_classes else None)
+    mesh = batch_mesh()
+    resident = isinstance(examples.inputs, np.ndarray) or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
+    resolutions = config.train.resolutions or (config.data.image_size,)
+
+    @functools.cache
+    def compiled(resolution: int) -> Step:
+        arithmetic = choose_arithmetic(config.train.precision)
+        step = with_sharded_batch(classification_step(model, optimizer, config, resolution, arithmetic), mesh)
+        return jax.jit(with_resident_data(step) if resident else step, donate_argnums=0)
+
+    def calls(start: int) -> Iterator[Call]:
+        key = jax.random.wrap_key_data(replicate(jax.random.key_data(jax.random.key(config.seed)), mesh))
+        if resident:
+            data = replicate((np.asarray(examples.inputs), examples.targets), mesh)
+        else:
+            pictures = stream(examples.inputs, order, size, range(start, total))
+        for number in range(start, total):
+            index, epoch = order.draw(number * size, size)
+            if not resident:
+                data = next(pictures), examples.targets[index]
+            step = compiled(resolutions[number * len(resolutions) // total])
+            yield functools.partial(step, batch=Batch(*data, index, epoch), key=key)
+
+    def keep(state: Any) -> Any:
+        return {"params": state.params, **state.model_state}
+
+    state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
+    return Job(state, calls, keep, mesh, total, size, len(examples))

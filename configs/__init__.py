@@ -1,0 +1,1 @@
+"""The presets. The wheel ships this folder as `babn_jax.presets`."""

@@ -1,0 +1,28 @@
+"""A wide, shallow Bayesian ABN on a short recipe, for CIFAR-100 within an hour on two cores.
+
+    python train.py --config configs/abn_fast.py
+
+docs/results.md has its time and scores.
+"""
+
+from babn_jax.config import Config, Data, Model, Train
+
+config = Config(
+    model=Model(backbone="shallow", widths=(64, 256, 128, 512), dropout_rate=0.1),
+    data=Data(sources=("cifar100",), calibration=0.02, certification=0.02),
+    train=Train(
+        epochs=10,
+        batch_size=768,
+        optimizer="muon",
+        learning_rate=0.16,
+        momentum=0.6,
+        weight_decay=0.1,
+        schedule="linear",
+        warmup=0.02,
+        label_smoothing=0.2,
+        shift=2,
+        padding="reflect",
+        flip="alternating",
+        resolutions=(16, 24, 24, 32, 32),
+    ),
+)
