@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from babn_jax.data.csv_files import name_key
 from babn_jax.errors import BabnError, some
 
 
@@ -52,16 +53,11 @@ def join_parts(train: Sequence[np.ndarray], test: Sequence[np.ndarray], names: S
     return Dataset(Examples(inputs, targets), roles, tuple(names))
 
 
-def class_key(name: str) -> str:
-    """Names that differ only by letter case or spaces are one class."""
-    return "".join(name.casefold().split())
-
-
 def match_classes(examples: Examples, found: Sequence[str], known: Sequence[str]) -> Examples:
     """Renumber the targets from the classes `found` to those `known`, by name."""
-    numbers = {class_key(name): number for number, name in enumerate(known)}
+    numbers = {name_key(name): number for number, name in enumerate(known)}
     numbers |= {name: number for number, name in enumerate(known)}
-    mapping = np.array([numbers.get(name, numbers.get(class_key(name), -1)) for name in found])
+    mapping = np.array([numbers.get(name, numbers.get(name_key(name), -1)) for name in found])
     unknown = [found[label] for label in np.unique(examples.targets) if mapping[label] < 0]
     if unknown:
         raise BabnError(f"The model does not know these classes: {some(unknown)}. It knows {some(known, 10)}.")

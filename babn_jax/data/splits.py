@@ -14,6 +14,10 @@ class Splits(NamedTuple):
     certification: Examples  # nothing is fitted on it before the error bound is certified
     test: Examples
 
+    def fingerprint(self) -> str:
+        """A digest of all that training and calibration read."""
+        return "".join(part.fingerprint()[:16] for part in self[:3])
+
 
 def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
     """Hold out the shares of each class, taking the source's validation examples first.

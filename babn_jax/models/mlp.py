@@ -40,7 +40,8 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, rows: jax.Array, train: bool = False) -> Gaussians:
-        x = jnp.broadcast_to(rows, (self.members, *rows.shape))
+        """Predict for rows (N, features), or for each member's own (members, N, features)."""
+        x = jnp.broadcast_to(rows, (self.members, *rows.shape[-2:]))
         for width in self.widths:
             x = self.activation(MemberDense(width)(x))
             # Sampling shares a mask along the leading axis, so that must be the rows.

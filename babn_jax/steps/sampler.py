@@ -40,6 +40,7 @@ class Sampler:
         example: np.ndarray,
         num_samples: int,
         masks: MaskKind = "stratified",
+        min_tile: int = 1,
     ) -> None:
         """`example` is one input, without a batch axis."""
         self._variables = variables
@@ -58,8 +59,8 @@ class Sampler:
         # On a CPU a pass should fit the cache, unless reading the weights would then dominate.
         budget = max(2**17, weights) if on_cpu else 2**24
         passes = max(1, budget // (activations if sites else 16 * example.size))
-        self.tile = max(1, passes // self._block_size)
-        chunk = max(n for n in range(1, self._block_size + 1) if self._block_size % n == 0 and n <= passes * 1.25)
+        self.tile = max(min_tile, passes // self._block_size)
+        chunk = max(n for n in range(1, self._block_size + 1) if self._block_size % n == 0 and n <= max(1, 1.25 * passes / self.tile))
         sample = monte_carlo(stochastic, self._block_size, masks=masks, chunk_size=chunk)
         shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
 
@@ -115,6 +116,12 @@ class Sampler:
         in_turn = [networks[index % len(networks)] for index in range(len(columns[0]))]
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, in_turn, *columns))
+
+
+@jax.jit
+def summarise_block(outputs: Any, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial) -> Any:
+    """`Sampler.summarise` for samples that are already drawn."""
+    return finish(_accumulate(None, 0, outputs, len(jax.tree.leaves(outputs)[0]), measure))
 
 
 @jax.jit

@@ -68,9 +68,9 @@ def with_resident_data(step: Step) -> Step:
     With the data already on the device, only the indices travel at each step.
     """
 
-    def gathering(state: TrainState, data: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
-        inputs, targets = data.inputs[data.index], data.targets[data.index]
-        return step(state, data._replace(inputs=inputs, targets=targets), key)
+    def gathering(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
+        inputs, targets = batch.inputs[batch.index], batch.targets[batch.index]
+        return step(state, batch._replace(inputs=inputs, targets=targets), key)
 
     return gathering
 
@@ -94,11 +94,11 @@ def repeated(step: Step) -> Step:
     This is for small dense models. On a CPU, XLA's convolution gradients are slow in a loop.
     """
 
-    def many(state: TrainState, data: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
+    def many(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
         def one(state: TrainState, draw: tuple[jax.Array, jax.Array]) -> tuple[TrainState, Metrics]:
-            return step(state, data._replace(index=draw[0], epoch=draw[1]), key)
+            return step(state, batch._replace(index=draw[0], epoch=draw[1]), key)
 
-        state, metrics = jax.lax.scan(one, state, (data.index, data.epoch))
+        state, metrics = jax.lax.scan(one, state, (batch.index, batch.epoch))
         return state, jax.tree.map(jnp.mean, metrics)
 
     return many

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pydantic
 
 from babn_jax.config import Config, Section
@@ -18,7 +19,7 @@ SETTINGS = "settings.json"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
 CALIBRATION = "calibration.safetensors"
-SEEN = "seen_files.txt"
+SEEN = "seen_files.json"
 LOG = "log.jsonl"
 EVENTS = "events"
 
@@ -46,6 +47,19 @@ def read_settings(folder: Path) -> Settings:
         return Settings.model_validate(stored)
     except (ValueError, KeyError, TypeError, pydantic.ValidationError) as error:
         raise BabnError(f"{path} is damaged.") from error
+
+
+def write_seen(folder: Path, parts: dict[str, np.ndarray]) -> None:
+    write_json(folder / SEEN, {name: digests.astype(str).tolist() for name, digests in parts.items()})
+
+
+def read_seen(folder: Path, *parts: str) -> set[str]:
+    """The digests of the run's picture files, in the named parts of its data or in all."""
+    try:
+        stored = json.loads((folder / SEEN).read_bytes()) if (folder / SEEN).exists() else {}
+    except ValueError as error:
+        raise BabnError(f"{folder / SEEN} is damaged.") from error
+    return {digest for name, digests in stored.items() if name in parts or not parts for digest in digests}
 
 
 def check_same_config(folder: Path, config: Config) -> None:

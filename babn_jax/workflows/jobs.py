@@ -8,9 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from babn_jax.config import Config, Train
+from babn_jax.config import Config, Model, Train
 from babn_jax.data.batches import Order, stream
 from babn_jax.data.examples import Examples
+from babn_jax.data.encoding import Encoding
+from babn_jax.models.build import build_regressor
+from babn_jax.steps.regression import initial_regression_state, regression_steps
 from babn_jax.models.abn import ABN
 from babn_jax.models.arithmetic import choose_arithmetic
 from babn_jax.steps.classification import classification_step
@@ -20,6 +23,7 @@ from babn_jax.steps.train import Batch, Step, init_state, with_resident_data, wi
 from babn_jax.workflows.loop import Call, Job
 
 MAX_RESIDENT_PICTURE_BYTES = 2**27
+_REGRESSION_STEPS_PER_CALL = 50
 
 
 def count_steps(train: Train, count: int) -> tuple[int, int]:
@@ -61,3 +65,31 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
 
     state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
     return Job(state, calls, keep, mesh, total, size, len(examples))
+
+
+def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:
+    size, wanted = count_steps(config.train, len(examples))
+    per_call = math.ceil(wanted / math.ceil(wanted / _REGRESSION_STEPS_PER_CALL))
+    total = math.ceil(wanted / per_call) * per_call
+    start_state, steps = _compiled_regression(config.model, config.train, total)
+    order, key = Order(len(examples), config.seed), jax.random.key(config.seed)
+    # So small a network would spend longer combining devices' gradients than computing them.
+    mesh = batch_mesh(jax.local_devices()[:1])
+
+    def calls(start: int) -> Iterator[Call]:
+        data = replicate((examples.inputs, encoding.target.encode(examples.targets)[:, 0].astype(np.float32)), mesh)
+        for number in range(start, total, per_call):
+            index, epoch = np.reshape(order.draw(number * size, per_call * size), (2, per_call, size))
+            yield functools.partial(steps, batch=Batch(*data, index, epoch), key=key)
+
+    def keep(state: Any) -> Any:
+        return {"params": state.model_state.get("best_params", state.params)}
+
+    return Job(start_state(key, examples.inputs[:1]), calls, keep, mesh, total, size, len(examples), per_call)
+
+
+@functools.cache
+def _compiled_regression(model: Model, train: Train, total_steps: int) -> tuple[Any, Step]:
+    network, optimizer = build_regressor(model), build_optimizer(train, total_steps)
+    start = functools.partial(initial_regression_state, network, optimizer, train.keep_best)
+    return jax.jit(start), jax.jit(regression_steps(network, optimizer, model.learn_noise, train.keep_best), donate_argnums=0)

@@ -1,0 +1,79 @@
+"""Which picture has which label: from class folders, or from a CSV of `path,label`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from babn_jax.console import say
+from babn_jax.data.csv_files import name_key, open_sheet
+from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION
+from babn_jax.data.pictures import find_pictures
+from babn_jax.errors import BabnError, some
+
+SUGGESTED = "suggested_by"
+"""The column that marks a list as chosen by a model, and so not a random sample."""
+
+_ROLES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+
+class Entry(NamedTuple):
+    path: Path
+    label: str
+    role: int
+    group: str = ""
+
+
+def list_folder(folder: Path) -> list[Entry]:
+    places = [path.relative_to(folder).parts for path in find_pictures(folder)]
+    # A class may be called "train", but then its pictures lie directly inside.
+    tops = {place[0] for place in places if len(place) > 2 and name_key(place[0]) in _ROLES}
+    depth = 1 if tops else 0
+    entries, unplaced = [], []
+    for place in places:
+        if len(place) > depth + 1 and (place[0] in tops or not tops):
+            role = _ROLES[name_key(place[0])] if tops else TRAIN
+            entries.append(Entry(folder.joinpath(*place), place[depth].strip(), role))
+        else:
+            unplaced.append(Path(*place))
+    if not entries:
+        raise BabnError(f"{folder} has no class folders with pictures, such as {folder / 'good' / '1.jpg'}.")
+    if unplaced:
+        where = "a class folder under train, val or test" if tops else "a class folder"
+        say(f"Left out, for not lying in {where}: {some(unplaced)}")
+    return entries
+
+
+def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
+    entries, unlabelled = [], 0
+    with open_sheet(path, ["path", "label"]) as sheet:
+        places = [sheet.column(name) for name in ("path", "label", "group", "split", SUGGESTED)]
+        for row in sheet.rows:
+            name, label, group, part, suggested = ("" if at is None else row.cells[at].strip() for at in places)
+            if not label:
+                unlabelled += 1
+                continue
+            if not name:
+                raise BabnError(f"Line {row.line} of {path} has a label but no path.")
+            if part and name_key(part) not in _ROLES:
+                raise BabnError(f"Line {row.line} of {path}: the split is '{part}', not train, val or test.")
+            role = _ROLES[name_key(part)] if part else TRAIN_ONLY if train_only else TRAIN
+            entries.append(Entry(_locate(name, path), label, TRAIN_ONLY if suggested else role, name_key(group)))
+    if unlabelled:
+        say(f"Left out, for an empty label: {unlabelled} rows of {path}")
+    return entries
+
+
+def listed_paths(path: Path) -> Iterator[Path]:
+    with open_sheet(path, ["path"]) as sheet:
+        place = sheet.column("path") or 0
+        yield from (_locate(name, path) for row in sheet.rows if (name := row.cells[place].strip()))
+
+
+def _locate(name: str, listing: Path) -> Path:
+    """A path counts from the list's folder, or from the working folder, where `predict` wrote it."""
+    choices = listing.parent / name, listing.parent / name.replace("\\", "/"), Path(name)
+    return next((choice for choice in choices if choice.exists()), choices[0])

@@ -1,0 +1,42 @@
+"""From what the user wrote after `--data` to a data set of images."""
+
+from pathlib import Path
+
+from babn_jax.config import Data
+from babn_jax.data import cifar, embedded
+from babn_jax.data.examples import Dataset
+from babn_jax.data.labelled_pictures import read_labelled_pictures
+from babn_jax.data.tfds import read_tfds
+from babn_jax.errors import BabnError, closest
+
+BUILT_IN = ("digits", "gap", *cifar.LAYOUTS)
+
+
+def is_path(source: str) -> bool:
+    return source not in BUILT_IN and not source.startswith("tfds:")
+
+
+def absolute(source: str) -> str:
+    """The form of a source that stays valid in another working folder."""
+    if not is_path(source):
+        return source
+    path = Path(source).expanduser()
+    if not source or not path.exists():
+        raise BabnError(f"The data source '{source}' does not exist.{closest(source, BUILT_IN)}")
+    return str(path.resolve())
+
+
+def read_images(data: Data, for_training: bool = True) -> Dataset:
+    sources = [absolute(source) for source in data.sources]
+    if all(is_path(source) and not cifar.is_cifar(Path(source)) for source in sources):
+        return read_labelled_pictures([Path(source) for source in sources], data, for_training)
+    if len(sources) > 1:
+        raise BabnError("Only picture folders and CSV lists can be joined as data.")
+    (source,) = sources
+    if source == "gap":
+        raise BabnError("'gap' is a regression example. Use --config regression_gap.")
+    if source.startswith("tfds:"):
+        return read_tfds(source.removeprefix("tfds:"), data)
+    if source == "digits":
+        return embedded.digits()
+    return cifar.download_cifar(source) if source in cifar.LAYOUTS else cifar.read_cifar(Path(source))

@@ -1,0 +1,28 @@
+"""How far an input's features lie from those of the training data.
+
+Dropout barely notices a blank frame or another camera. The Mahalanobis distance does.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Familiarity(NamedTuple):
+    mean: np.ndarray  # (D,)
+    whitening: np.ndarray  # (D, D)
+
+    def distance(self, features: np.ndarray) -> np.ndarray:
+        """The root mean square of the whitened features (N, D): about 1 for a familiar input."""
+        # einsum, not BLAS: its result for a row does not depend on the other rows.
+        white = np.einsum("nd,de->ne", features.astype(np.float64) - self.mean, self.whitening)
+        return np.sqrt(np.mean(white**2, axis=1))
+
+
+def fit_familiarity(features: np.ndarray) -> Familiarity:
+    from sklearn.covariance import oas
+
+    features = features.astype(np.float64)
+    scale = features.std(axis=0) + 1e-3 * features.std() + 1e-12
+    variances, axes = np.linalg.eigh(oas(features / scale)[0])
+    return Familiarity(features.mean(axis=0), axes / np.sqrt(variances.clip(1e-6)) / scale[:, None])

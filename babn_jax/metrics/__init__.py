@@ -1,0 +1,26 @@
+"""Scores on plain arrays, computed in float64. Results are fractions, not per cent."""
+
+from babn_jax.metrics.classification import brier, ece, nll, paired_difference, reliability, top_k
+from babn_jax.metrics.conformal import conformal_quantile, prediction_sets
+from babn_jax.metrics.regression import interval_coverage, mixture_nll, rmse
+from babn_jax.metrics.selective import augrc, aurc, auroc, coverage_at_risk, fpr_at_tpr, risk_coverage
+
+__all__ = [
+    "augrc",
+    "aurc",
+    "auroc",
+    "brier",
+    "conformal_quantile",
+    "coverage_at_risk",
+    "ece",
+    "fpr_at_tpr",
+    "interval_coverage",
+    "mixture_nll",
+    "nll",
+    "paired_difference",
+    "prediction_sets",
+    "reliability",
+    "risk_coverage",
+    "rmse",
+    "top_k",
+]

@@ -1,0 +1,119 @@
+"""Training a run from start to finish. Repeating the call resumes it."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from babn_jax.config import Config
+from babn_jax.console import say, show_table
+from babn_jax.data.sources import absolute, read_images
+from babn_jax.data.splits import Splits, split
+from babn_jax.data.table_source import read_regression
+from babn_jax.errors import BabnError
+from babn_jax.models.build import build_classifier
+from babn_jax.workflows import folder as files
+from babn_jax.workflows.arrays import save_arrays
+from babn_jax.workflows.calibrate import calibrate
+from babn_jax.workflows.classifier import Classifier
+from babn_jax.workflows.decisions import describe_bound
+from babn_jax.workflows.initial_weights import initial_variables
+from babn_jax.workflows.jobs import classification_job, regression_job
+from babn_jax.workflows.loop import Job, run_job
+from babn_jax.workflows.regressor import Regressor, calibrate_intervals
+from babn_jax.workflows.run import load
+
+_MAX_CLASSES_SHOWN = 20
+
+
+class _Task(NamedTuple):
+    """What differs between classification and regression."""
+
+    settings: files.Settings
+    splits: Splits
+    job: Callable[[], Job]
+    calibrate: Callable[[Any], dict[str, np.ndarray]]
+
+
+def train(config: Config, workdir: str | os.PathLike[str]) -> Any:
+    """Train, calibrate and save a run, and return it as `load` would."""
+    workdir, leads = Path(workdir), jax.process_index() == 0
+    config = config.replace({"data.sources": [absolute(source) for source in config.data.sources]})
+    files.check_same_config(workdir, config)
+    task = _regression(config) if config.is_regression else _classification(config, workdir)
+    sizes = ", ".join(f"{len(part)} {name}" for name, part in task.splits._asdict().items() if len(part))
+    say(f"Examples: {sizes}")
+
+    # Built before the folder is claimed, so that a mistake in it leaves no run behind.
+    job = None if (workdir / files.CALIBRATION).exists() else task.job()
+    with files.locked(workdir) if leads else contextlib.nullcontext():
+        if leads:
+            files.claim(workdir, task.settings)
+        if job is None:
+            say(f"The run in {workdir} is already finished.")
+        else:
+            variables = run_job(job, workdir, config.train.checkpoint_seconds)
+            if leads:
+                _finish(workdir, task, variables)
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("the run is saved")
+    run = load(workdir)
+    if isinstance(run, Classifier):
+        _show_bound(run)
+    say(f"The run is in {workdir}")
+    return run
+
+
+def _finish(workdir: Path, task: _Task, variables: Any) -> None:
+    save_arrays(workdir / files.WEIGHTS, variables)
+    if task.splits.train.digests is not None:
+        files.write_seen(workdir, {name: part.digests for name, part in task.splits._asdict().items()})
+    # Written last: its presence marks the run as finished.
+    save_arrays(workdir / files.CALIBRATION, task.calibrate(variables))
+    (workdir / files.CHECKPOINT).unlink()
+
+
+def _classification(config: Config, workdir: Path) -> _Task:
+    dataset = read_images(config.data)
+    splits = split(dataset, config.data, config.seed)
+    if len(np.unique(splits.train.targets)) < 2:
+        raise BabnError("Training needs images of at least two classes outside the test and validation parts.")
+    model = build_classifier(config.model, len(dataset.class_names))
+    settings = files.Settings(config=config, class_names=dataset.class_names, data_fingerprint=splits.fingerprint())
+
+    def job() -> Job:
+        # A resumed run takes its weights from the checkpoint, and needs no network.
+        fresh = config.replace({"model.start_from": None}) if (workdir / files.CHECKPOINT).exists() else config
+        variables = initial_variables(fresh, model, splits.train, dataset.class_names)
+        return classification_job(config, model, variables, splits.train)
+
+    return _Task(settings, splits, job, lambda variables: calibrate(Classifier(settings, variables, {}), splits))
+
+
+def _regression(config: Config) -> _Task:
+    encoding, splits = read_regression(config)
+    settings = files.Settings(config=config, encoding=encoding, data_fingerprint=splits.fingerprint())
+    return _Task(
+        settings,
+        splits,
+        lambda: regression_job(config, encoding, splits.train),
+        lambda variables: calibrate_intervals(Regressor(settings, variables, {}), splits),
+    )
+
+
+def _show_bound(run: Classifier) -> None:
+    bound = run.gates.bound(run.config.predict.max_error)
+    say(describe_bound(bound, run.config.data.certification))
+    if bound.threshold is None:
+        return
+    counts = run.gates.by_class(bound, len(run.class_names))
+    miss_rates = counts[:, 2] / counts[:, 0].clip(1)
+    worst = np.sort(np.argsort(-miss_rates, kind="stable")[:_MAX_CLASSES_SHOWN])
+    rows = [(run.class_names[k], *counts[k], f"{miss_rates[k]:.0%}" if counts[k, 0] else "unknown") for k in worst]
+    first = "class" if len(worst) == len(counts) else f"class (worst {len(worst)})"
+    show_table([first, "held out", "accepted", "accepted and wrong", "miss rate"], rows)
