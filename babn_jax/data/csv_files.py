@@ -13,7 +13,7 @@ from babn_jax.errors import BabnError, closest, some
 from babn_jax.files import replacing
 
 SUFFIXES = {".csv", ".tsv", ".txt"}
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _HEAD_LINES = 60
 # A spreadsheet would run such a cell as a formula. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
@@ -54,9 +54,9 @@ def open_sheet(path: Path, required: Sequence[str]) -> Iterator[Sheet]:
     if not path.is_file():
         raise BabnError(f"{path} is not a file.")
     with path.open("rb") as raw:
-        guess = chardet.detect(raw.read(2**17), include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+        guess = chardet.detect(raw.read(2**17), include_encodings=_ENCODINGS)
     try:
-        with path.open(encoding=guess["encoding"] or "utf-8", newline="") as text:
+        with path.open(encoding=(guess["encoding"] or "ascii").replace("ascii", "utf-8"), newline="") as text:
             head = list(itertools.islice(text, _HEAD_LINES))
             # Titles and blank lines would mislead the detection, so it starts at the header.
             body = itertools.dropwhile(lambda line: not all(name_key(name) in name_key(line) for name in required), head)

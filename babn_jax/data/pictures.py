@@ -105,9 +105,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def find_pictures(folder: Path) -> Iterator[Path]:
+def find_pictures(folder: Path, skip: Path | None = None) -> Iterator[Path]:
     """Yield the pictures under a folder in a fixed order, passing over hidden and stray files."""
-    visited = set()
+    visited = {skip.resolve()} if skip else set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
         if real in visited:  # a link may lead back up the tree

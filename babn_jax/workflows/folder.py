@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
@@ -11,6 +11,7 @@ import pydantic
 
 from babn_jax.config import Config, Section
 from babn_jax.data.encoding import Encoding
+from babn_jax.data import pictures
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 
@@ -22,6 +23,8 @@ CALIBRATION = "calibration.safetensors"
 SEEN = "seen_files.json"
 LOG = "log.jsonl"
 EVENTS = "events"
+METRICS, PREDICTIONS, REPORT = "metrics.json", "predictions.csv", "report.html"
+_OWN_FILES = CHECKPOINT, WEIGHTS, CALIBRATION, SEEN, LOG
 
 # These may change on a run that exists: they do not touch the weights or the calibration.
 _FREE_FIELDS = {"train.checkpoint_seconds", "predict.max_error", "data.sources"}
@@ -67,7 +70,7 @@ def check_same_config(folder: Path, config: Config) -> None:
     if folder.exists() and not folder.is_dir():
         raise BabnError(f"{folder} is a file, not a folder.")
     if not (folder / SETTINGS).exists():
-        taken = [name for name in (CHECKPOINT, WEIGHTS, CALIBRATION, SEEN, LOG) if (folder / name).exists()]
+        taken = [name for name in _OWN_FILES if (folder / name).exists()]
         if taken:
             raise BabnError(f"{folder} is not a run folder, yet holds {some(taken)}. Choose another --workdir.")
         return
@@ -75,6 +78,18 @@ def check_same_config(folder: Path, config: Config) -> None:
     changed = [f"{name} was {old[name]}, now {new[name]}" for name in new if old[name] != new[name] and name not in _FREE_FIELDS]
     if changed:
         raise BabnError(f"{folder} holds a run with a different config ({some(changed, 3)}). Choose another --workdir.")
+
+
+def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
+    """Refuse to write over an input, a picture, the run's data or one of the run's own files."""
+    sources = map(Path, read_settings(folder).config.data.sources)
+    protected = [*inputs, *sources, *(folder / name for name in (SETTINGS, *_OWN_FILES))]
+    if path.is_dir():
+        raise BabnError(f"{path} is a folder. Name a file to write, such as {path / 'answers.csv'}.")
+    if path.exists() and (
+        path.suffix.lower() in pictures.SUFFIXES or any(other.exists() and path.samefile(other) for other in protected)
+    ):
+        raise BabnError(f"Writing {path} would destroy an input or a part of the run. Choose another name.")
 
 
 def claim(folder: Path, settings: Settings) -> None:

@@ -1,0 +1,47 @@
+"""The `babn` command: flags in, a message and an exit status out."""
+
+import sys
+from collections.abc import Sequence
+
+from babn_jax.cli.parser import build_parser
+from babn_jax.errors import BabnError
+
+FAILED, SOME_UNREADABLE, INTERRUPTED = 1, 3, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    flags, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
+    options = parser.parse_args(flags)
+    if overrides and "config" not in options:
+        parser.error(f"{options.command} takes no --config.* flags")
+    options.overrides = overrides
+    try:
+        from babn_jax.cli import commands
+
+        unreadable = getattr(commands, f"run_{options.command.replace('-', '_')}")(options)
+        return SOME_UNREADABLE if unreadable else 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BabnError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        message = "Out of memory. Try a smaller --config.train.batch_size, or a smaller model."
+    print(f"error: {message}", file=sys.stderr)
+    return FAILED
+
+
+def _split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Take out every `--config.NAME=VALUE` and `--config.NAME VALUE`."""
+    flags, overrides, remaining = [], {}, iter(arguments)
+    for argument in remaining:
+        if argument.startswith("--config."):
+            name, equals, value = argument.removeprefix("--config.").partition("=")
+            overrides[name] = value if equals else next(remaining, "")
+        else:
+            flags.append(argument)
+    return flags, overrides

@@ -1,0 +1,42 @@
+"""The look of every chart."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from babn_jax.report.pages import embed
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind
+Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+
+
+def panels(count: int = 1) -> Any:
+    from matplotlib.figure import Figure
+
+    row = Figure(figsize=(4.6 * count, 3.3), dpi=130, layout="constrained").subplots(1, count)
+    for axes in row if count > 1 else [row]:
+        axes.set_prop_cycle(color=COLOURS)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    return row
+
+
+def draw_lines(axes: Any, lines: Lines, x_label: str, y_label: str, **style: Any) -> Any:
+    for name, (x, y) in lines.items():
+        axes.plot(x, y, label=name, **{"marker": ".", **style})
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.legend(frameon=False, fontsize=8)
+    return axes
+
+
+def png(axes: Any) -> bytes:
+    buffer = io.BytesIO()
+    axes.figure.savefig(buffer, format="png")
+    return buffer.getvalue()
+
+
+def line_chart(lines: Lines, x_label: str, y_label: str, diagonal: bool = False) -> str:
+    axes = panels()
+    if diagonal:
+        axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    return embed(png(draw_lines(axes, lines, x_label, y_label)), "png")
