@@ -9,8 +9,11 @@ from babn_jax.errors import BabnError, closest
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
-Backbone = Literal["resnet", "wide_resnet", "densenet", "resnext", "imagenet_resnet", "shallow", "mlp"]
+Backbone = Literal[
+    "resnet", "wide_resnet", "densenet", "resnext", "imagenet_resnet", "shallow", "mlp"
+]
 MAX_SAMPLES = 100_000
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Section(pydantic.BaseModel):
@@ -94,7 +97,9 @@ class Config(Section):
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.data.calibration + self.data.certification + self.data.test > 0.9:
-            raise ValueError("data.calibration, certification and test leave too little to train on")
+            raise ValueError(
+                "data.calibration, certification and test leave too little to train on"
+            )
         if self.data.certification and not self.data.calibration:
             raise ValueError("data.certification needs data.calibration above 0")
         if self.train.keep_best and self.model.members < 2:

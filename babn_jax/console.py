@@ -32,10 +32,19 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 @contextlib.contextmanager
 def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., None]]:
     """Yield `update(done, detail="")`, which draws a bar, or in a log a line now and then."""
-    columns = TextColumn(title), BarColumn(20), TextColumn("{task.description}"), TimeRemainingColumn()
+    columns = (
+        TextColumn(title),
+        BarColumn(20),
+        TextColumn("{task.description}"),
+        TimeRemainingColumn(),
+    )
     drawn = console.is_terminal or console.is_jupyter
     began = last_line = time.monotonic()
-    with Progress(*columns, console=console, transient=True) if drawn else contextlib.nullcontext() as bar:
+    with (
+        Progress(*columns, console=console, transient=True)
+        if drawn
+        else contextlib.nullcontext() as bar
+    ):
         task = bar.add_task("", total=total, completed=start) if bar else None
 
         def update(done: int, detail: str = "") -> None:
@@ -44,7 +53,9 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., N
             if bar and task is not None:
                 bar.update(task, completed=done, description=text)
             elif now - last_line > _SECONDS_BETWEEN_LINES and done > start:
-                left = datetime.timedelta(seconds=round((now - began) * (total - done) / (done - start)))
+                left = datetime.timedelta(
+                    seconds=round((now - began) * (total - done) / (done - start))
+                )
                 say(f"{title} {text}, {left} left")
                 last_line = now
 

@@ -21,4 +21,6 @@ def some(names: Iterable[object], most: int = 5) -> str:
     'a, b and 2 more'
     """
     listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+    return ", ".join(listed[:most]) + (
+        f" and {len(listed) - most} more" if len(listed) > most else ""
+    )

@@ -1,6 +1,6 @@
 """The demo: a small Bayesian ABN on the embedded digits, in about a minute on two cores.
 
-    babn train --config quickstart
+babn train --config quickstart
 """
 
 from babn_jax.config import Config, Data, Model, Train

@@ -15,9 +15,13 @@ def run_train(options: Namespace) -> None:
     from babn_jax.workflows.train import train
 
     flags = {"data.target": options.target, "predict.max_error": options.max_error}
-    name, config = _config(options, {field: value for field, value in flags.items() if value is not None})
+    name, config = _config(
+        options, {field: value for field, value in flags.items() if value is not None}
+    )
     if options.target and not config.is_regression:
-        raise BabnError(f"--target is for a table, and '{name}' is an image config. Leave out --config.")
+        raise BabnError(
+            f"--target is for a table, and '{name}' is an image config. Leave out --config."
+        )
     set_up(options.backend, _cluster(options), split_cpu=not config.is_regression)
     train(config, options.workdir or Path("runs", name))
 
@@ -46,9 +50,13 @@ def run_predict(options: Namespace) -> int:
     run = load(options.workdir)
     check_output(options.out, options.inputs, options.workdir)
     if not run.config.is_regression:
-        return predict_pictures(run, options.inputs, options.out, options.maps, options.batch_size, options.max_error)
+        return predict_pictures(
+            run, options.inputs, options.out, options.maps, options.batch_size, options.max_error
+        )
     if options.maps or options.max_error is not None:
-        raise BabnError("--maps and --max-error are for image classifiers, and this run is a regression.")
+        raise BabnError(
+            "--maps and --max-error are for image classifiers, and this run is a regression."
+        )
     predict_table(run, options.inputs, options.out)
     return 0
 
@@ -68,7 +76,13 @@ def run_simulate(options: Namespace) -> None:
     name, config = _config(options, {})
     set_up(options.backend)
     rounds = Rounds(options.start, options.count, options.rounds)
-    simulate(config, options.workdir or Path("runs", f"simulate_{name}"), options.strategies, rounds, options.seeds)
+    simulate(
+        config,
+        options.workdir or Path("runs", f"simulate_{name}"),
+        options.strategies,
+        rounds,
+        options.seeds,
+    )
 
 
 def run_import_torch(options: Namespace) -> None:
@@ -90,8 +104,12 @@ def _config(options: Namespace, changes: dict[str, Any]) -> tuple[str, Config]:
     from babn_jax.workflows.initial_weights import inherit
 
     if not options.config and not options.data:
-        raise BabnError("Name the data with --data, or a config with --config, such as --config quickstart.")
-    name = options.config or preset_for(options.data[0], has_target="data.target" in changes)
+        raise BabnError(
+            "Name the data with --data, or a config with --config, such as --config quickstart."
+        )
+    name = options.config or preset_for(
+        options.data[0], "data.target" in changes, options.start_from
+    )
     config = load_config(name)
     overrides = {field: _literal(text) for field, text in options.overrides.items()}
     if start_from := options.start_from or overrides.get("model.start_from"):
@@ -117,5 +135,7 @@ def _cluster(options: Namespace) -> Cluster | None:
     if given.coordinator == "auto":
         return given._replace(coordinator=None)
     if None in given:
-        raise BabnError("Several hosts need all of --coordinator, --num-processes and --process-id.")
+        raise BabnError(
+            "Several hosts need all of --coordinator, --num-processes and --process-id."
+        )
     return given

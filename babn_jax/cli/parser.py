@@ -15,49 +15,94 @@ def positive(text: str) -> int:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="babn", description="An image classifier that shows where it looked and says when not to trust it."
+        prog="babn",
+        description="An image classifier that shows where it looked and says when not to trust it.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, workdir: str | None = None, epilog: str | None = None) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
-        sub.add_argument("--backend", choices=("cpu", "gpu", "tpu"), help="fail unless this backend is there")
+    def command(
+        name: str, summary: str, workdir: str | None = None, epilog: str | None = None
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        sub.add_argument(
+            "--backend", choices=("cpu", "gpu", "tpu"), help="fail unless this backend is there"
+        )
         if workdir:
             sub.add_argument("--workdir", type=Path, required=True, metavar="DIR", help=workdir)
         return sub
 
-    overrides = "Any config field can be set as --config.NAME=VALUE, such as --config.train.epochs=5."
+    overrides = (
+        "Any config field can be set as --config.NAME=VALUE, such as --config.train.epochs=5."
+    )
     train = command("train", "train a model, or resume its training", epilog=overrides)
     _add_training_flags(train)
     _add_cluster_flags(train)
     train.add_argument("--target", metavar="COLUMN", help="the column of a table to predict")
-    train.add_argument("--max-error", type=float, metavar="SHARE", help="the most error among accepted images (default 0.05)")
+    train.add_argument(
+        "--max-error",
+        type=float,
+        metavar="SHARE",
+        help="the most error among accepted images (default 0.05)",
+    )
 
     evaluate = command("eval", "score a run and write its report", "the run folder")
-    evaluate.add_argument("--data", metavar="SOURCE", help=f"default: the run's own test data. {_SOURCE}")
-    evaluate.add_argument("--samples", type=positive, metavar="T", help="dropout samples (default: the run's)")
-    evaluate.add_argument("--ood", metavar="SOURCE", help="unfamiliar images, to measure how well they are flagged")
+    evaluate.add_argument(
+        "--data", metavar="SOURCE", help=f"default: the run's own test data. {_SOURCE}"
+    )
+    evaluate.add_argument(
+        "--samples", type=positive, metavar="T", help="dropout samples (default: the run's)"
+    )
+    evaluate.add_argument(
+        "--ood", metavar="SOURCE", help="unfamiliar images, to measure how well they are flagged"
+    )
     evaluate.add_argument("--out", type=Path, metavar="DIR", help="default: the run folder")
     _add_cluster_flags(evaluate)
 
     compare = command("compare", "set several image runs side by side")
-    compare.add_argument("workdirs", type=Path, nargs="+", metavar="DIR", help="run folders; any not yet scored are")
-    compare.add_argument("--out", type=Path, default=Path("runs/comparison.html"), metavar="FILE.html")
+    compare.add_argument(
+        "workdirs", type=Path, nargs="+", metavar="DIR", help="run folders; any not yet scored are"
+    )
+    compare.add_argument(
+        "--out", type=Path, default=Path("runs/comparison.html"), metavar="FILE.html"
+    )
 
     predict = command("predict", "answer for new pictures or table rows", "the run folder")
-    predict.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="pictures, folders, CSV lists, or one table")
+    predict.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="pictures, folders, CSV lists, or one table",
+    )
     predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
-    predict.add_argument("--maps", type=Path, metavar="DIR", help="write an attention overlay for each picture")
-    predict.add_argument("--max-error", type=float, metavar="SHARE", help="certify this bound in place of the run's")
-    predict.add_argument("--batch-size", type=positive, metavar="N", help="pictures read at a time; no answer depends on it")
+    predict.add_argument(
+        "--maps", type=Path, metavar="DIR", help="write an attention overlay for each picture"
+    )
+    predict.add_argument(
+        "--max-error", type=float, metavar="SHARE", help="certify this bound in place of the run's"
+    )
+    predict.add_argument(
+        "--batch-size",
+        type=positive,
+        metavar="N",
+        help="pictures read at a time; no answer depends on it",
+    )
 
-    suggest = command("suggest", "choose the unlabelled pictures most worth labelling", "the run folder")
-    suggest.add_argument("pool", type=Path, nargs="+", metavar="POOL", help="folders, pictures or CSV lists")
+    suggest = command(
+        "suggest", "choose the unlabelled pictures most worth labelling", "the run folder"
+    )
+    suggest.add_argument(
+        "pool", type=Path, nargs="+", metavar="POOL", help="folders, pictures or CSV lists"
+    )
     suggest.add_argument("--count", type=positive, required=True, metavar="N")
     suggest.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
     suggest.add_argument("--strategy", choices=STRATEGIES, default="margin")
 
-    simulate = command("simulate", "simulate rounds of labelling, beside random choice", epilog=overrides)
+    simulate = command(
+        "simulate", "simulate rounds of labelling, beside random choice", epilog=overrides
+    )
     _add_training_flags(simulate)
     simulate.add_argument("--strategies", choices=STRATEGIES, nargs="+", default=["margin"])
     for flag, default, meaning in [
@@ -66,29 +111,55 @@ def build_parser() -> argparse.ArgumentParser:
         ("--rounds", 9, "rounds of labelling"),
         ("--seeds", 5, "repeats"),
     ]:
-        simulate.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} (default {default})")
+        simulate.add_argument(
+            flag, type=positive, default=default, metavar="N", help=f"{meaning} (default {default})"
+        )
 
-    convert = command("import-torch", "turn a checkpoint of the ABN authors' code into a run", "the run folder to make")
+    convert = command(
+        "import-torch",
+        "turn a checkpoint of the ABN authors' code into a run",
+        "the run folder to make",
+    )
     convert.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
-    convert.add_argument("--classes", type=Path, metavar="FILE", help="class names, one a line, in the model's order")
+    convert.add_argument(
+        "--classes", type=Path, metavar="FILE", help="class names, one a line, in the model's order"
+    )
 
     bench = command("bench", "time MC sampling on this machine")
-    bench.add_argument("--depth", type=positive, default=20, help="of the CIFAR ResNet (default 20)")
+    bench.add_argument(
+        "--depth", type=positive, default=20, help="of the CIFAR ResNet (default 20)"
+    )
     bench.add_argument("--samples", type=positive, nargs="+", default=[10, 50], metavar="T")
-    bench.add_argument("--batch-sizes", type=positive, nargs="+", metavar="N", help="default: 1 and 8, or 1 and 128 on an accelerator")
+    bench.add_argument(
+        "--batch-sizes",
+        type=positive,
+        nargs="+",
+        metavar="N",
+        help="default: 1 and 8, or 1 and 128 on an accelerator",
+    )
     bench.add_argument("--out", type=Path, default=Path("runs/bench"), metavar="DIR")
     return parser
 
 
 def _add_training_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="FILE|PRESET", help="default: the preset that suits the data")
+    parser.add_argument(
+        "--config", metavar="FILE|PRESET", help="default: the preset that suits the data"
+    )
     parser.add_argument("--data", nargs="+", action="extend", metavar="SOURCE", help=_SOURCE)
     parser.add_argument("--workdir", type=Path, metavar="DIR", help="default: runs/<config name>")
-    parser.add_argument("--start-from", metavar="WEIGHTS", help="a run folder to fine-tune, or ResNet weights: a safetensors file or a Hugging Face name")
+    parser.add_argument(
+        "--start-from",
+        metavar="WEIGHTS",
+        help="a run folder to fine-tune, or ResNet weights: a safetensors file or a Hugging Face name",
+    )
 
 
 def _add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     hosts = parser.add_argument_group("several hosts")
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="process 0's address, or 'auto' to detect the cluster")
+    hosts.add_argument(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="process 0's address, or 'auto' to detect the cluster",
+    )
     hosts.add_argument("--num-processes", type=positive, metavar="N")
     hosts.add_argument("--process-id", type=int, metavar="I")

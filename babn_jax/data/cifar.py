@@ -40,7 +40,9 @@ LAYOUTS = {
         label_bytes=1,
     ),
 }
-_WANTED = {name for layout in LAYOUTS.values() for name in (layout.names, *layout.train, layout.test)}
+_WANTED = {
+    name for layout in LAYOUTS.values() for name in (layout.names, *layout.train, layout.test)
+}
 _MAX_MEMBER_BYTES = 2**30
 
 
@@ -71,7 +73,9 @@ def read_cifar(path: Path) -> Dataset:
         for part in parts:
             if not files[part] or len(files[part]) % width:
                 raise BabnError(f"{part} in {path} is cut off or damaged.")
-        records = np.frombuffer(b"".join(files[part] for part in parts), np.uint8).reshape(-1, width)
+        records = np.frombuffer(b"".join(files[part] for part in parts), np.uint8).reshape(
+            -1, width
+        )
         labels = records[:, layout.label_bytes - 1].astype(np.int32)
         if labels.max() >= len(names):
             raise BabnError(f"{path} has labels beyond the {len(names)} names in {layout.names}.")

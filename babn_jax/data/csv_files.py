@@ -34,7 +34,9 @@ class Sheet(NamedTuple):
     def column(self, name: str) -> int | None:
         """Find a column by its name, or failing that in any letter case and spacing."""
         matches = [i for i, found in enumerate(self.header) if found == name]
-        matches = matches or [i for i, found in enumerate(self.header) if name_key(found) == name_key(name)]
+        matches = matches or [
+            i for i, found in enumerate(self.header) if name_key(found) == name_key(name)
+        ]
         if len(matches) > 1:
             raise BabnError(f"{self.path} has {len(matches)} columns named '{name}'.")
         return matches[0] if matches else None
@@ -56,20 +58,28 @@ def open_sheet(path: Path, required: Sequence[str]) -> Iterator[Sheet]:
     with path.open("rb") as raw:
         guess = chardet.detect(raw.read(2**17), include_encodings=_ENCODINGS)
     try:
-        with path.open(encoding=(guess["encoding"] or "ascii").replace("ascii", "utf-8"), newline="") as text:
+        with path.open(
+            encoding=(guess["encoding"] or "ascii").replace("ascii", "utf-8"), newline=""
+        ) as text:
             head = list(itertools.islice(text, _HEAD_LINES))
             # Titles and blank lines would mislead the detection, so it starts at the header.
-            body = itertools.dropwhile(lambda line: not all(name_key(name) in name_key(line) for name in required), head)
+            body = itertools.dropwhile(
+                lambda line: not all(name_key(name) in name_key(line) for name in required), head
+            )
             sample = "".join(line for line in body if line.strip()) or "".join(head)
             dialect = clevercsv.Detector().detect(sample[:20_000], delimiters=list(",;\t|"))
             separator = (dialect and dialect.delimiter) or ","
-            reader = csv.reader(itertools.chain(head, text), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(
+                itertools.chain(head, text), delimiter=separator, skipinitialspace=True
+            )
             rows = (Row(reader.line_num, [_unguard(cell) for cell in cells]) for cells in reader)
             rows = (row for row in rows if any(cell.strip() for cell in row.cells))
             header = _find_header(path, rows, required)
             yield Sheet(path, separator, header, (_fit(path, row, len(header)) for row in rows))
     except (UnicodeError, csv.Error) as error:
-        raise BabnError(f"{path} is not readable as a table ({error}). Save it as 'CSV UTF-8'.") from error
+        raise BabnError(
+            f"{path} is not readable as a table ({error}). Save it as 'CSV UTF-8'."
+        ) from error
 
 
 @contextlib.contextmanager
@@ -79,7 +89,12 @@ def write_sheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequenc
         writer = csv.writer(file)
 
         def add(cells: Sequence[str]) -> None:
-            writer.writerow([f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell for cell in cells])
+            writer.writerow(
+                [
+                    f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+                    for cell in cells
+                ]
+            )
 
         add(header)
         yield add
@@ -111,5 +126,7 @@ def _find_header(path: Path, rows: Iterator[Row], required: Sequence[str]) -> li
 
 def _fit(path: Path, row: Row, width: int) -> Row:
     if any(cell.strip() for cell in row.cells[width:]):
-        raise BabnError(f"Line {row.line} of {path} has {len(row.cells)} cells, and the header has {width}.")
+        raise BabnError(
+            f"Line {row.line} of {path} has {len(row.cells)} cells, and the header has {width}."
+        )
     return Row(row.line, row.cells[:width] + [""] * (width - len(row.cells)))

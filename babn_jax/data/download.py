@@ -37,7 +37,9 @@ def download(url: str, sha256: str) -> Path:
     try:
         with progress(f"Downloading {name}", 100) as show:
             downloader = pooch.HTTPDownloader(progressbar=_Bar(show), chunk_size=2**16, timeout=30)
-            return Path(pooch.retrieve(url, sha256, name, cache_folder() / "data", downloader=downloader))
+            return Path(
+                pooch.retrieve(url, sha256, name, cache_folder() / "data", downloader=downloader)
+            )
     except ValueError as error:
         cause = "the download fails its checksum"
         raise BabnError(_advice(url, name, cause)) from error

@@ -22,7 +22,9 @@ def digits() -> Dataset:
         canvas[top : top + DIGIT_SIDE, left : left + DIGIT_SIDE] = np.asarray(digit)[..., None]
     test, train = np.split(random.permutation(len(images)), [360])
     labels = source.target.astype(np.int32)
-    return join_parts((images[train], labels[train]), (images[test], labels[test]), list("0123456789"))
+    return join_parts(
+        (images[train], labels[train]), (images[test], labels[test]), list("0123456789")
+    )
 
 
 def gap_noise(x: np.ndarray) -> np.ndarray:

@@ -44,7 +44,9 @@ class Encoding(Section):
         return sum(column.width for column in self.features)
 
     def encode(self, columns: Columns) -> np.ndarray:
-        return np.hstack([column.encode(columns[column.name]) for column in self.features], dtype=np.float32)
+        return np.hstack(
+            [column.encode(columns[column.name]) for column in self.features], dtype=np.float32
+        )
 
 
 def categories(cells: object) -> np.ndarray:

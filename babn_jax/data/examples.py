@@ -25,7 +25,9 @@ class Examples:
         return len(self.targets)
 
     def take(self, index: np.ndarray | slice) -> "Examples":
-        fields = {name: None if value is None else value[index] for name, value in vars(self).items()}
+        fields = {
+            name: None if value is None else value[index] for name, value in vars(self).items()
+        }
         return Examples(**fields)  # type: ignore[arg-type]
 
     def fingerprint(self) -> str:
@@ -46,7 +48,9 @@ class Dataset(NamedTuple):
     class_names: tuple[str, ...] = ()
 
 
-def join_parts(train: Sequence[np.ndarray], test: Sequence[np.ndarray], names: Sequence[str] = ()) -> Dataset:
+def join_parts(
+    train: Sequence[np.ndarray], test: Sequence[np.ndarray], names: Sequence[str] = ()
+) -> Dataset:
     """Build a data set from (inputs, targets) for training and for testing."""
     inputs, targets = (np.concatenate(parts) for parts in zip(train, test, strict=True))
     roles = np.repeat([TRAIN, TEST], [len(train[1]), len(test[1])])
@@ -60,5 +64,7 @@ def match_classes(examples: Examples, found: Sequence[str], known: Sequence[str]
     mapping = np.array([numbers.get(name, numbers.get(name_key(name), -1)) for name in found])
     unknown = [found[label] for label in np.unique(examples.targets) if mapping[label] < 0]
     if unknown:
-        raise BabnError(f"The model does not know these classes: {some(unknown)}. It knows {some(known, 10)}.")
+        raise BabnError(
+            f"The model does not know these classes: {some(unknown)}. It knows {some(known, 10)}."
+        )
     return dataclasses.replace(examples, targets=mapping[examples.targets])

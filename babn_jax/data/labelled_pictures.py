@@ -11,7 +11,13 @@ from babn_jax.console import progress, say, show_table
 from babn_jax.data.csv_files import name_key
 from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
 from babn_jax.data.picture_lists import Entry, list_csv, list_folder
-from babn_jax.data.pictures import PictureFiles, UnreadablePicture, digest, in_parallel, open_picture
+from babn_jax.data.pictures import (
+    PictureFiles,
+    UnreadablePicture,
+    digest,
+    in_parallel,
+    open_picture,
+)
 from babn_jax.errors import BabnError, some
 
 MIN_CLASS_SIZE = 3
@@ -22,7 +28,9 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
     entries: list[Entry] = []
     for source in sources:
         # A list added to earlier data was picked by someone, so it cannot stand for new pictures.
-        entries += list_folder(source) if source.is_dir() else list_csv(source, train_only=bool(entries))
+        entries += (
+            list_folder(source) if source.is_dir() else list_csv(source, train_only=bool(entries))
+        )
     if not entries:
         raise BabnError(f"{some(sources)} has no labelled pictures.")
     if not for_training and any(entry.role == TEST for entry in entries):
@@ -35,8 +43,16 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
 
     class_names, targets = np.unique([entry.label for entry in entries], return_inverse=True)
     paths = np.array([str(entry.path) for entry in entries], object)
-    examples = Examples(PictureFiles(paths, data), targets.astype(np.int32), paths, digests, _groups(entries, digests))
-    return Dataset(examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist()))
+    examples = Examples(
+        PictureFiles(paths, data),
+        targets.astype(np.int32),
+        paths,
+        digests,
+        _groups(entries, digests),
+    )
+    return Dataset(
+        examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist())
+    )
 
 
 def _one_spelling(entries: list[Entry]) -> list[Entry]:
@@ -46,7 +62,10 @@ def _one_spelling(entries: list[Entry]) -> list[Entry]:
         if entry.role != TRAIN_ONLY:
             spellings.setdefault(name_key(entry.label), entry.label)
     known = len(spellings)
-    entries = [entry._replace(label=spellings.setdefault(name_key(entry.label), entry.label)) for entry in entries]
+    entries = [
+        entry._replace(label=spellings.setdefault(name_key(entry.label), entry.label))
+        for entry in entries
+    ]
     if 0 < known < len(spellings):
         say(f"New class names in the added labels: {some(list(spellings.values())[known:], 20)}")
     return entries
@@ -76,24 +95,43 @@ def _readable(entries: list[Entry]) -> tuple[list[Entry], np.ndarray]:
 
 
 def _in_usable_classes(entries: list[Entry], digests: np.ndarray) -> list[int]:
-    trainable = {(entry.label, key) for entry, key in zip(entries, digests, strict=True) if entry.role in (TRAIN, TRAIN_ONLY)}
+    trainable = {
+        (entry.label, key)
+        for entry, key in zip(entries, digests, strict=True)
+        if entry.role in (TRAIN, TRAIN_ONLY)
+    }
     sizes = collections.Counter(label for label, _ in trainable)
     if untrained := sorted({entry.label for entry in entries} - set(sizes)):
-        raise BabnError(f"These classes have test or validation pictures but none to train on: {some(untrained)}.")
-    if small := sorted(f"{label} ({size})" for label, size in sizes.items() if size < MIN_CLASS_SIZE):
-        say(f"Left out, as classes too small to use (under {MIN_CLASS_SIZE} different pictures): {some(small, 20)}")
+        raise BabnError(
+            f"These classes have test or validation pictures but none to train on: {some(untrained)}."
+        )
+    if small := sorted(
+        f"{label} ({size})" for label, size in sizes.items() if size < MIN_CLASS_SIZE
+    ):
+        say(
+            f"Left out, as classes too small to use (under {MIN_CLASS_SIZE} different pictures): {some(small, 20)}"
+        )
     if len(sizes) - len(small) < 2:
-        raise BabnError(f"Training needs at least two classes with {MIN_CLASS_SIZE} or more different pictures each.")
+        raise BabnError(
+            f"Training needs at least two classes with {MIN_CLASS_SIZE} or more different pictures each."
+        )
     return [index for index, entry in enumerate(entries) if sizes[entry.label] >= MIN_CLASS_SIZE]
 
 
 def _describe(entries: list[Entry], digests: np.ndarray) -> None:
     counts = collections.Counter((entry.label, entry.role) for entry in entries)
     labels = sorted({label for label, _ in counts})
-    titles = {TRAIN: "pictures", TRAIN_ONLY: "added, to train on only", VALIDATION: "val", TEST: "test"}
+    titles = {
+        TRAIN: "pictures",
+        TRAIN_ONLY: "added, to train on only",
+        VALIDATION: "val",
+        TEST: "test",
+    }
     roles = [role for role in titles if any(counts[label, role] for label in labels)]
     say(f"Found {len(entries)} pictures in {len(labels)} classes.")
-    rows = [[label, *(counts[label, role] for role in roles)] for label in labels[:_MAX_CLASSES_SHOWN]]
+    rows = [
+        [label, *(counts[label, role] for role in roles)] for label in labels[:_MAX_CLASSES_SHOWN]
+    ]
     show_table(["class", *(titles[role] for role in roles)], rows)
 
     copies = collections.defaultdict(list)

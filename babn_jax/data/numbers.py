@@ -24,7 +24,9 @@ def is_missing(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    return any(pattern.fullmatch(cell.strip().translate(_DECORATION)) for pattern in _PATTERNS.values())
+    return any(
+        pattern.fullmatch(cell.strip().translate(_DECORATION)) for pattern in _PATTERNS.values()
+    )
 
 
 def parse_number(cell: str, decimal: str) -> float | None:

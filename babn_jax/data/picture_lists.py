@@ -40,7 +40,9 @@ def list_folder(folder: Path) -> list[Entry]:
         else:
             unplaced.append(Path(*place))
     if not entries:
-        raise BabnError(f"{folder} has no class folders with pictures, such as {folder / 'good' / '1.jpg'}.")
+        raise BabnError(
+            f"{folder} has no class folders with pictures, such as {folder / 'good' / '1.jpg'}."
+        )
     if unplaced:
         where = "a class folder under train, val or test" if tops else "a class folder"
         say(f"Left out, for not lying in {where}: {some(unplaced)}")
@@ -52,16 +54,24 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
     with open_sheet(path, ["path", "label"]) as sheet:
         places = [sheet.column(name) for name in ("path", "label", "group", "split", SUGGESTED)]
         for row in sheet.rows:
-            name, label, group, part, suggested = ("" if at is None else row.cells[at].strip() for at in places)
+            name, label, group, part, suggested = (
+                "" if at is None else row.cells[at].strip() for at in places
+            )
             if not label:
                 unlabelled += 1
                 continue
             if not name:
                 raise BabnError(f"Line {row.line} of {path} has a label but no path.")
             if part and name_key(part) not in _ROLES:
-                raise BabnError(f"Line {row.line} of {path}: the split is '{part}', not train, val or test.")
+                raise BabnError(
+                    f"Line {row.line} of {path}: the split is '{part}', not train, val or test."
+                )
             role = _ROLES[name_key(part)] if part else TRAIN_ONLY if train_only else TRAIN
-            entries.append(Entry(_locate(name, path), label, TRAIN_ONLY if suggested else role, name_key(group)))
+            entries.append(
+                Entry(
+                    _locate(name, path), label, TRAIN_ONLY if suggested else role, name_key(group)
+                )
+            )
     if unlabelled:
         say(f"Left out, for an empty label: {unlabelled} rows of {path}")
     return entries

@@ -49,7 +49,9 @@ def open_picture(path: Path, needed_side: int) -> Image.Image:
     except Image.UnidentifiedImageError:
         raise UnreadablePicture(path, "it is not a JPEG, PNG, TIFF, BMP or WebP picture") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise UnreadablePicture(path, getattr(error, "strerror", None) or f"it is damaged ({error})") from None
+        raise UnreadablePicture(
+            path, getattr(error, "strerror", None) or f"it is damaged ({error})"
+        ) from None
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
@@ -58,7 +60,9 @@ def _to_rgb(picture: Image.Image) -> Image.Image:
         # not say how many, so the picture's own range is stretched.
         values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
         low, high = min(0, values.min()), values.max()
-        picture = Image.fromarray(np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8))
+        picture = Image.fromarray(
+            np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8)
+        )
     if not picture.has_transparency_data:
         return picture.convert("RGB")
     canvas = Image.new("RGBA", picture.size, _BACKGROUND)
@@ -76,7 +80,9 @@ def seen_box(size: tuple[int, int], crop: float | None) -> tuple[float, float, f
 
 def fit(picture: Image.Image, data: Data) -> np.ndarray:
     size = (data.image_size, data.image_size)
-    return np.asarray(picture.resize(size, Image.Resampling.BILINEAR, seen_box(picture.size, data.crop)))
+    return np.asarray(
+        picture.resize(size, Image.Resampling.BILINEAR, seen_box(picture.size, data.crop))
+    )
 
 
 def fit_array(image: np.ndarray, data: Data) -> np.ndarray:

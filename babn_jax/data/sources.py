@@ -16,6 +16,10 @@ def is_path(source: str) -> bool:
     return source not in BUILT_IN and not source.startswith("tfds:")
 
 
+def is_picture_source(source: str) -> bool:
+    return is_path(source) and not cifar.is_cifar(Path(source))
+
+
 def absolute(source: str) -> str:
     """The form of a source that stays valid in another working folder."""
     if not is_path(source):
@@ -28,7 +32,9 @@ def absolute(source: str) -> str:
 
 def read_images(data: Data, for_training: bool = True) -> Dataset:
     sources = [absolute(source) for source in data.sources]
-    if all(is_path(source) and not cifar.is_cifar(Path(source)) for source in sources):
+    if not sources:
+        raise BabnError("This run names no data of its own. Pass --data.")
+    if all(map(is_picture_source, sources)):
         return read_labelled_pictures([Path(source) for source in sources], data, for_training)
     if len(sources) > 1:
         raise BabnError("Only picture folders and CSV lists can be joined as data.")
@@ -39,4 +45,6 @@ def read_images(data: Data, for_training: bool = True) -> Dataset:
         return read_tfds(source.removeprefix("tfds:"), data)
     if source == "digits":
         return embedded.digits()
-    return cifar.download_cifar(source) if source in cifar.LAYOUTS else cifar.read_cifar(Path(source))
+    return (
+        cifar.download_cifar(source) if source in cifar.LAYOUTS else cifar.read_cifar(Path(source))
+    )

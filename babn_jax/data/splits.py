@@ -47,7 +47,9 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
         held |= validation[leaders[members]]
         chosen = random.permutation(members[held])
         places = (np.arange(len(chosen)) + random.uniform()) / max(1, len(chosen))
-        part_of_group[groups[leaders[chosen]]] = 1 + np.searchsorted(np.cumsum(wanted) / sum(wanted), places)
+        part_of_group[groups[leaders[chosen]]] = 1 + np.searchsorted(
+            np.cumsum(wanted) / sum(wanted), places
+        )
 
     parts = np.where(usable, part_of_group[groups], -1)
     parts[(roles == TRAIN_ONLY) & (parts > 0)] = -1

@@ -20,7 +20,9 @@ def read_regression(config: Config) -> tuple[Encoding, Splits]:
     (source,) = config.data.sources
     if source == "gap":
         examples, roles, _ = embedded.gap(config.data.gap_points, config.seed)
-        return encode_and_split({"x": examples.inputs[:, 0]}, "y", examples.targets, roles == TEST, config)
+        return encode_and_split(
+            {"x": examples.inputs[:, 0]}, "y", examples.targets, roles == TEST, config
+        )
     if config.data.target is None:
         raise BabnError("A table needs --target COLUMN.")
     columns, name, targets = read_training_table(Path(source), config.data.target)
@@ -39,4 +41,6 @@ def encode_and_split(
         target=fit_column(target, targets[trained]),
     )
     inputs = encoding.encode(columns)
-    return encoding, Splits(*(dataclasses.replace(part, inputs=inputs[part.inputs]) for part in splits))
+    return encoding, Splits(
+        *(dataclasses.replace(part, inputs=inputs[part.inputs]) for part in splits)
+    )

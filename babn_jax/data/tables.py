@@ -16,7 +16,9 @@ from babn_jax.errors import BabnError, some
 MAX_TRAINING_CELLS = 50_000_000
 MAX_CATEGORIES = 1000
 _CHUNK_ROWS = 16_384
-_ID_NAME = re.compile(r"(?i:|.*[ _.-](id|no\.?|nr\.?)|id([ _.-].*)?|index|row|#|no\.?|nr\.?|serial.*|unnamed.*)|.*[a-z]I[dD]")
+_ID_NAME = re.compile(
+    r"(?i:|.*[ _.-](id|no\.?|nr\.?)|id([ _.-].*)?|index|row|#|no\.?|nr\.?|serial.*|unnamed.*)|.*[a-z]I[dD]"
+)
 
 
 def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarray]:
@@ -24,14 +26,20 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
     with open_sheet(path, [target]) as sheet:
         rows = list(itertools.islice(sheet.rows, MAX_TRAINING_CELLS // len(sheet.header) + 1))
     if len(rows) * len(sheet.header) > MAX_TRAINING_CELLS:
-        raise BabnError(f"{path} has more than {MAX_TRAINING_CELLS:,} cells, the limit for training.")
+        raise BabnError(
+            f"{path} has more than {MAX_TRAINING_CELLS:,} cells, the limit for training."
+        )
     goal = sheet.column(target)
     assert goal is not None
     if unlabelled := [row.line for row in rows if is_missing(row.cells[goal])]:
-        say(f"Left out, for an empty '{target}': {len(unlabelled)} rows, on lines {some(unlabelled)}.")
+        say(
+            f"Left out, for an empty '{target}': {len(unlabelled)} rows, on lines {some(unlabelled)}."
+        )
         rows = [row for row in rows if not is_missing(row.cells[goal])]
     if len(rows) < 10:
-        raise BabnError(f"Training needs at least 10 rows with a '{target}', and {path} has {len(rows)}.")
+        raise BabnError(
+            f"Training needs at least 10 rows with a '{target}', and {path} has {len(rows)}."
+        )
 
     cells = list(zip(*(row.cells for row in rows), strict=True))
     named_as_id = [bool(_ID_NAME.fullmatch(name)) for name in sheet.header]
@@ -42,16 +50,24 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
         if index == goal:
             continue
         # A measurement may be named like an identifier, as NO is, but it has decimals.
-        if named_as_id[index] and not (index in numeric and any(decimal in cell for cell in cells[index])):
+        if named_as_id[index] and not (
+            index in numeric and any(decimal in cell for cell in cells[index])
+        ):
             kind = "Identifiers, not learned from"
         else:
             sheet.column(name)  # refuses a name that appears twice
-            values = _numbers(sheet, rows, index, decimal) if index in numeric else categories(cells[index])
+            values = (
+                _numbers(sheet, rows, index, decimal)
+                if index in numeric
+                else categories(cells[index])
+            )
             kind = _kind(values, alone=len(sheet.header) == 2)
             if kind in ("Numbers", "Categories"):
                 columns[name] = values
             if kind == "Numbers" and np.isnan(values).any():
-                found.setdefault("Empty cells, kept and marked as missing", []).append(f"{name} ({np.isnan(values).sum()})")
+                found.setdefault("Empty cells, kept and marked as missing", []).append(
+                    f"{name} ({np.isnan(values).sum()})"
+                )
         found.setdefault(kind, []).append(name or "(unnamed)")
     for kind, names in found.items():
         say(f"{kind}: {some(names, 20)}")
@@ -62,13 +78,19 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
 
 def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[Row], Columns, str]]:
     """Yield rows, their `wanted` columns and the file's decimal mark, a chunk at a time."""
-    places = {column.name: index for column in wanted if (index := sheet.column(column.name)) is not None}
+    places = {
+        column.name: index for column in wanted if (index := sheet.column(column.name)) is not None
+    }
     numeric = [places[column.name] for column in wanted if column.categories is None]
     decimal = None
     while rows := list(itertools.islice(sheet.rows, _CHUNK_ROWS)):
-        decimal = decimal or decimal_mark((row.cells[i] for row in rows for i in numeric), sheet.separator, sheet.path)
+        decimal = decimal or decimal_mark(
+            (row.cells[i] for row in rows for i in numeric), sheet.separator, sheet.path
+        )
         columns = {
-            name: _numbers(sheet, rows, index, decimal) if index in numeric else categories([row.cells[index] for row in rows])
+            name: _numbers(sheet, rows, index, decimal)
+            if index in numeric
+            else categories([row.cells[index] for row in rows])
             for name, index in places.items()
         }
         yield rows, columns, decimal

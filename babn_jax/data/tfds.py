@@ -30,9 +30,13 @@ def read_tfds(name: str, data: Data) -> Dataset:
             )
         builder.download_and_prepare(file_format="array_record")
     if not {"image", "label"} <= set(builder.info.features):
-        raise BabnError(f"'{name}' is not an image classification set: it lacks `image` or `label`.")
+        raise BabnError(
+            f"'{name}' is not an image classification set: it lacks `image` or `label`."
+        )
     if builder.info.splits.total_num_examples * 3 * data.image_size**2 > _MAX_BYTES:
-        raise BabnError(f"'{name}' would take over 16 GiB of memory. Export it as class folders, which stream.")
+        raise BabnError(
+            f"'{name}' would take over 16 GiB of memory. Export it as class folders, which stream."
+        )
 
     images, labels, roles = [], [], []
     for part, role in {"train": TRAIN, "validation": VALIDATION, "test": TEST}.items():
@@ -40,8 +44,12 @@ def read_tfds(name: str, data: Data) -> Dataset:
             continue
         by_index = builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD
         if not by_index and importlib.util.find_spec("tensorflow") is None:
-            raise BabnError(f"'{name}' is stored as TFRecord, which needs TensorFlow: pip install 'babn-jax[tfds-prepare]'")
-        for record in builder.as_data_source(part) if by_index else tfds.as_numpy(builder.as_dataset(part)):
+            raise BabnError(
+                f"'{name}' is stored as TFRecord, which needs TensorFlow: pip install 'babn-jax[tfds-prepare]'"
+            )
+        for record in (
+            builder.as_data_source(part) if by_index else tfds.as_numpy(builder.as_dataset(part))
+        ):
             if record["label"] >= 0:  # some test parts withhold their labels
                 images.append(fit_array(record["image"], data))
                 labels.append(record["label"])

@@ -31,7 +31,9 @@ def power_scores(key: jax.Array, scores: Real[ArrayLike, " N"], power: float = 1
 
     A batch then holds fewer look-alikes than the plain top k (Kirsch et al., arXiv 2106.12059).
     """
-    noise = np.random.default_rng(np.asarray(jax.random.key_data(key))).gumbel(size=np.shape(scores))
+    noise = np.random.default_rng(np.asarray(jax.random.key_data(key))).gumbel(
+        size=np.shape(scores)
+    )
     return power * np.log(np.maximum(np.asarray(scores, np.float64), 1e-30)) + noise
 
 

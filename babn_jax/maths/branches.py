@@ -31,7 +31,9 @@ def select_branch(attention_probs: Probs, perception_probs: Probs) -> Selection:
     [0]
     """
     attention_wins = entropy(attention_probs) < entropy(perception_probs)
-    return _answer(attention_probs, perception_probs, jnp.where(attention_wins, ATTENTION, PERCEPTION))
+    return _answer(
+        attention_probs, perception_probs, jnp.where(attention_wins, ATTENTION, PERCEPTION)
+    )
 
 
 def attention_only(attention_probs: Probs, perception_probs: Probs) -> Selection:

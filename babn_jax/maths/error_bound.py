@@ -24,7 +24,9 @@ class Bound(NamedTuple):
     needed: int | None  # where it fails: about how many examples would do, if any number would
 
 
-def certify(reference_scores: np.ndarray, scores: np.ndarray, wrong: np.ndarray, max_error: float) -> Bound:
+def certify(
+    reference_scores: np.ndarray, scores: np.ndarray, wrong: np.ndarray, max_error: float
+) -> Bound:
     """Find the loosest certifiable threshold on an uncertainty score.
 
     Args:
@@ -61,7 +63,9 @@ def _candidates(reference: np.ndarray, count: int, max_error: float) -> np.ndarr
         return np.array([])
     # More tests leave each a smaller share, which a small sample cannot afford.
     number = int(np.clip(2 * expected // fewest_examples(max_error) - 2, 1, _MAX_CANDIDATES))
-    strictest = np.clip(1.15 * fewest_examples(max_error, FALSE_PROMISE / number) / expected, 0.1, 1)
+    strictest = np.clip(
+        1.15 * fewest_examples(max_error, FALSE_PROMISE / number) / expected, 0.1, 1
+    )
     shares = np.linspace(strictest, 1, number)
     loosest = np.finfo(np.float64).max
     return np.unique(np.where(shares < 1, np.quantile(open_scores, shares), loosest))

@@ -43,7 +43,9 @@ def hoist(function: Callable[..., Any], *example: Any) -> jax.tree_util.Partial:
             needed.update(dict.fromkeys(_variables(equation.invars)))
     stored = [variable for variable in needed if variable not in varying]
 
-    def evaluate(inputs: list[Var], equations: list[JaxprEqn], outputs: list[Any], *values: Any) -> Any:
+    def evaluate(
+        inputs: list[Var], equations: list[JaxprEqn], outputs: list[Any], *values: Any
+    ) -> Any:
         part = type(jaxpr)([], inputs, outputs, equations, debug_info=_unnamed(jaxpr))
         return jax.core.eval_jaxpr(part, [], *values)
 

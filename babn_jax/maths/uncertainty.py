@@ -41,7 +41,9 @@ def decompose(logits: Real[ArrayLike, "T *batch K"]) -> Uncertainty:
     return split_entropy(samples.mean(axis=0), entropy(samples).mean(axis=0))
 
 
-def split_entropy(probs: Float[Array, "*batch K"], mean_entropy: Float[Array, "*batch"]) -> Uncertainty:
+def split_entropy(
+    probs: Float[Array, "*batch K"], mean_entropy: Float[Array, "*batch"]
+) -> Uncertainty:
     """Finish `decompose` from the samples' mean probabilities and mean entropy."""
     total = entropy(probs)
     # Jensen's inequality holds exactly; rounding may not make the difference negative.

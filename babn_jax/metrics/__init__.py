@@ -3,7 +3,14 @@
 from babn_jax.metrics.classification import brier, ece, nll, paired_difference, reliability, top_k
 from babn_jax.metrics.conformal import conformal_quantile, prediction_sets
 from babn_jax.metrics.regression import interval_coverage, mixture_nll, rmse
-from babn_jax.metrics.selective import augrc, aurc, auroc, coverage_at_risk, fpr_at_tpr, risk_coverage
+from babn_jax.metrics.selective import (
+    augrc,
+    aurc,
+    auroc,
+    coverage_at_risk,
+    fpr_at_tpr,
+    risk_coverage,
+)
 
 __all__ = [
     "augrc",

@@ -74,7 +74,9 @@ def paired_difference(correct: ArrayLike, baseline_correct: ArrayLike) -> Interv
 def _checked(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     probs, labels = np.asarray(probs, np.float64), np.asarray(labels)
     if probs.ndim != 2 or labels.shape != probs.shape[:1] or not len(labels):
-        raise ValueError(f"expected probs (N, K) and labels (N,), got {probs.shape} and {labels.shape}")
+        raise ValueError(
+            f"expected probs (N, K) and labels (N,), got {probs.shape} and {labels.shape}"
+        )
     if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= probs.shape[1]:
         raise ValueError(f"labels must be whole numbers from 0 to {probs.shape[1] - 1}")
     return probs, labels

@@ -26,7 +26,9 @@ def conformal_quantile(scores: ArrayLike, coverage: float) -> float:
     return float(ordered[rank - 1])
 
 
-def prediction_sets(probs: ArrayLike, held_out_true_probs: ArrayLike, coverage: float) -> np.ndarray:
+def prediction_sets(
+    probs: ArrayLike, held_out_true_probs: ArrayLike, coverage: float
+) -> np.ndarray:
     """Return boolean sets (N, K) that hold the true class with probability at least `coverage`.
 
     `held_out_true_probs` is the probability given to the true class of each held-out example.

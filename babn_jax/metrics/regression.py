@@ -11,7 +11,9 @@ def rmse(means: ArrayLike, targets: ArrayLike) -> float:
 def mixture_nll(means: ArrayLike, variances: ArrayLike, targets: ArrayLike) -> float:
     """The negative log-likelihood of targets (N,) under an equal mixture of Gaussians (T, N)."""
     means, variances = np.asarray(means, np.float64), np.asarray(variances, np.float64)
-    log_densities = -0.5 * (np.log(2 * np.pi * variances) + (np.asarray(targets) - means) ** 2 / variances)
+    log_densities = -0.5 * (
+        np.log(2 * np.pi * variances) + (np.asarray(targets) - means) ** 2 / variances
+    )
     return float(np.log(len(means)) - np.logaddexp.reduce(log_densities, axis=0).mean())
 
 

@@ -44,7 +44,9 @@ def coverage_at_risk(uncertainty: ArrayLike, correct: ArrayLike, risk: float) ->
 def auroc(familiar: ArrayLike, unfamiliar: ArrayLike) -> float:
     """The chance that an unfamiliar input scores higher than a familiar one; ties count half."""
     ordered, unfamiliar = np.sort(familiar), np.asarray(unfamiliar)
-    below = np.searchsorted(ordered, unfamiliar, "left") + np.searchsorted(ordered, unfamiliar, "right")
+    below = np.searchsorted(ordered, unfamiliar, "left") + np.searchsorted(
+        ordered, unfamiliar, "right"
+    )
     return float(below.mean() / (2 * len(ordered)))
 
 

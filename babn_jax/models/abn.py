@@ -38,7 +38,9 @@ class AttentionHead(nn.Module):
         if self.input_norm:
             x = Norm(x.shape[-1], name="norm")(x, mode)
         evidence = nn.relu(Conv(self.num_classes, 1, name="evidence")(x, mode))
-        attention_map = nn.sigmoid(Conv(1, 3, kernel_init=self.map_init, name="map")(evidence, mode))
+        attention_map = nn.sigmoid(
+            Conv(1, 3, kernel_init=self.map_init, name="map")(evidence, mode)
+        )
         # The mean commutes with a 1x1 convolution, and is cheaper first.
         pooled = evidence.mean(axis=(1, 2), keepdims=True)
         logits = Conv(self.num_classes, 1, norm=False, name="logits")(pooled, Mode(mode.train))
@@ -90,7 +92,9 @@ class ABN(nn.Module):
 _torch_linear = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
-def positive_map_init(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
+def positive_map_init(
+    key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32
+) -> jax.Array:
     """Start the map as the sum of the class evidence, so that high means "something is here".
 
     From a random start, training settles on the inverted map about as often.

@@ -24,7 +24,12 @@ def choose_arithmetic(precision: Precision) -> Arithmetic:
 
 
 def convolve(
-    x: jax.Array, kernel: jax.Array, stride: int, groups: int, arithmetic: Arithmetic, train: bool = False
+    x: jax.Array,
+    kernel: jax.Array,
+    stride: int,
+    groups: int,
+    arithmetic: Arithmetic,
+    train: bool = False,
 ) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel`, padded as PyTorch pads. Returns float32."""
     side, _, inputs, outputs = kernel.shape
@@ -34,7 +39,9 @@ def convolve(
         # XLA's own convolution is as fast on few channels, but its gradient is not.
         if min(inputs, outputs) >= (16 if train else 32):
             return (trainable_3x3 if train else convolve_3x3)(x, kernel)
-    dtype, precision = (jnp.bfloat16, None) if arithmetic == "bfloat16" else (jnp.float32, "highest")
+    dtype, precision = (
+        (jnp.bfloat16, None) if arithmetic == "bfloat16" else (jnp.float32, "highest")
+    )
     x, kernel = x.astype(dtype), kernel.astype(dtype)
     if side == 1 and groups == 1:
         y = jnp.dot(x[:, ::stride, ::stride], kernel[0, 0], precision=precision)
@@ -55,5 +62,7 @@ def _convolve_to_one_channel(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Find the nine taps by one product and shift those, not the far wider input."""
     _, height, width, channels = x.shape
     taps = jnp.pad(x @ kernel.reshape(9, channels).T, [(0, 0), (1, 1), (1, 1), (0, 0)])
-    shifted = [taps[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)]
+    shifted = [
+        taps[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)
+    ]
     return functools.reduce(jnp.add, shifted)[..., None]

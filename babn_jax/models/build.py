@@ -26,7 +26,9 @@ BACKBONES: dict[str, Callable[..., Stages]] = {
 
 def build_classifier(model: Model, num_classes: int) -> ABN:
     dropout = Dropout(model.dropout_rate, model.dropout_unit)
-    in_trunk = dropout if model.dropout_sites == "everywhere" else dataclasses.replace(dropout, rate=0)
+    in_trunk = (
+        dropout if model.dropout_sites == "everywhere" else dataclasses.replace(dropout, rate=0)
+    )
     try:
         trunk, attention, perception = BACKBONES[model.backbone](model, in_trunk, dropout)
     except ValueError as error:

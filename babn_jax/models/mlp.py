@@ -45,6 +45,8 @@ class MLP(nn.Module):
         for width in self.widths:
             x = self.activation(MemberDense(width)(x))
             # Sampling shares a mask along the leading axis, so that must be the rows.
-            x = nn.Dropout(self.dropout_rate, deterministic=not train)(x.swapaxes(0, 1)).swapaxes(0, 1)
+            x = nn.Dropout(self.dropout_rate, deterministic=not train)(x.swapaxes(0, 1)).swapaxes(
+                0, 1
+            )
         means, spreads = MemberDense(2, gain=0.1)(x).T
         return Gaussians(means, (nn.softplus(spreads) + _SMALLEST_DEVIATION) ** 2)

@@ -68,7 +68,11 @@ def imagenet_resnet(depth: int, trunk_dropout: Dropout, branch_dropout: Dropout)
 
 
 def _resnet(
-    stem: Stem, counts: tuple[int, ...], bottleneck: bool, trunk_dropout: Dropout, branch_dropout: Dropout
+    stem: Stem,
+    counts: tuple[int, ...],
+    bottleneck: bool,
+    trunk_dropout: Dropout,
+    branch_dropout: Dropout,
 ) -> Stages:
     def stage(index: int, stride: int, dropout: Dropout) -> Chain:
         width = stem.features * 2**index
@@ -78,10 +82,14 @@ def _resnet(
 
     last = len(counts) - 1
     trunk = [stage(index, 2 if index else 1, trunk_dropout) for index in range(last)]
-    return Stages(Chain([stem, *trunk]), stage(last, 1, branch_dropout), stage(last, 2, branch_dropout))
+    return Stages(
+        Chain([stem, *trunk]), stage(last, 1, branch_dropout), stage(last, 2, branch_dropout)
+    )
 
 
-def resnext(depth: int, cardinality: int, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
+def resnext(
+    depth: int, cardinality: int, trunk_dropout: Dropout, branch_dropout: Dropout
+) -> Stages:
     """The CIFAR ResNeXt, with groups of 64 channels in its first stage."""
     if depth < 11 or depth % 9 != 2:
         raise ValueError(f"a ResNeXt's depth is 9n+2 (11, 20, 29, ...), not {depth}")

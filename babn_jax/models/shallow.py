@@ -63,7 +63,9 @@ def shallow(widths: tuple[int, ...], trunk_dropout: Dropout, branch_dropout: Dro
     )
 
 
-def _partial_identity(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
+def _partial_identity(
+    key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32
+) -> jax.Array:
     """Pass the input channels through, and start any further outputs at random."""
     kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
     identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(*shape[2:]))

@@ -12,7 +12,13 @@ _HEAD = {
     "head/map": "att_conv3",
     "head/map/norm": "bn_att3",
 }
-_LEAVES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
+_LEAVES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "bias": "bias",
+    "mean": "running_mean",
+    "var": "running_var",
+}
 _RESNET_LAYERS = {
     **{f"conv{n}": f"conv{n}" for n in (1, 2, 3)},
     **{f"conv{n}/norm": f"bn{n}" for n in (1, 2, 3)},

@@ -46,7 +46,9 @@ def trainable_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _in_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
     plan = _plan(x.shape[1])
     transformed = _transform_kernel(kernel, plan)
-    return lax.collapse(lax.map(lambda tile: _convolve(tile, transformed, plan), _tiles(x, plan, kernel)), 0, 2)
+    return lax.collapse(
+        lax.map(lambda tile: _convolve(tile, transformed, plan), _tiles(x, plan, kernel)), 0, 2
+    )
 
 
 def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -54,11 +56,18 @@ def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Ar
     plan = _plan(x.shape[1])
 
     def add_tile(total: jax.Array, tile: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        spread_x, spread_dy = _spread(tile[0], plan.inputs, plan.patch), _spread(tile[1], plan.outputs, plan.patch)
+        spread_x, spread_dy = (
+            _spread(tile[0], plan.inputs, plan.patch),
+            _spread(tile[1], plan.outputs, plan.patch),
+        )
         return total + jnp.einsum("tpi,tpo->tio", spread_x, spread_dy), None
 
     points = plan.patch + 2
-    total = lax.scan(add_tile, jnp.zeros((points**2, *kernel.shape[2:])), (_tiles(x, plan, kernel), _tiles(dy, plan, kernel)))[0]
+    total = lax.scan(
+        add_tile,
+        jnp.zeros((points**2, *kernel.shape[2:])),
+        (_tiles(x, plan, kernel), _tiles(dy, plan, kernel)),
+    )[0]
     dkernel = _along_both_axes(plan.kernel.T, total).reshape(kernel.shape)
     return _in_tiles(dy, kernel[::-1, ::-1].swapaxes(2, 3)), dkernel
 
@@ -126,7 +135,10 @@ def _gather(products: jax.Array, plan: _Plan, shape: Sequence[int]) -> jax.Array
 def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
     """Stack the combinations of `parts` that the rows of a small, sparse `matrix` give."""
     rows = [
-        functools.reduce(jnp.add, [float(weight) * part for weight, part in zip(row, parts, strict=True) if weight])
+        functools.reduce(
+            jnp.add,
+            [float(weight) * part for weight, part in zip(row, parts, strict=True) if weight],
+        )
         for row in matrix
     ]
     # Fused into its consumer, each sum would be computed again for every use.

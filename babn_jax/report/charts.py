@@ -6,7 +6,14 @@ from typing import Any
 
 from babn_jax.report.pages import embed
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+)  # told apart by the colour-blind
 Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 
 
@@ -40,3 +47,15 @@ def line_chart(lines: Lines, x_label: str, y_label: str, diagonal: bool = False)
     if diagonal:
         axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
     return embed(png(draw_lines(axes, lines, x_label, y_label)), "png")
+
+
+def band_chart(
+    x: Sequence[float], bands: Mapping[str, tuple[Any, Any]], x_label: str, y_label: str
+) -> bytes:
+    """Draw each mean with a band of its margin to either side."""
+    axes = draw_lines(
+        panels(), {name: (x, mean) for name, (mean, _) in bands.items()}, x_label, y_label
+    )
+    for line, (mean, margin) in zip(axes.lines, bands.values(), strict=True):
+        axes.fill_between(x, mean - margin, mean + margin, color=line.get_color(), alpha=0.15)
+    return png(axes)

@@ -11,11 +11,18 @@ from babn_jax.report.pages import write_page
 _MAX_CLASS_ROWS = 200
 
 
-def write_classification_report(path: Path, name: str, results: dict[str, Any], galleries: dict[str, list[Card]]) -> None:
+def write_classification_report(
+    path: Path, name: str, results: dict[str, Any], galleries: dict[str, list[Card]]
+) -> None:
     curves = {score: values["curve"] for score, values in results["selective"].items()}
     stages = {"before temperature": results["before_temperature"], "as used": results}
-    bins = {stage: (values["reliability"]["confidence"], values["reliability"]["accuracy"]) for stage, values in stages.items()}
-    charts = _selective_charts(curves) | {"reliability": line_chart(bins, "confidence", "accuracy", diagonal=True)}
+    bins = {
+        stage: (values["reliability"]["confidence"], values["reliability"]["accuracy"])
+        for stage, values in stages.items()
+    }
+    charts = _selective_charts(curves) | {
+        "reliability": line_chart(bins, "confidence", "accuracy", diagonal=True)
+    }
     tested = [row for row in results["classes"] if row["count"]]
     classes = sorted(tested, key=lambda row: row["recall"])[:_MAX_CLASS_ROWS]
     write_page(
@@ -38,15 +45,26 @@ def write_comparison(path: Path, runs: dict[str, dict[str, Any]]) -> None:
         for number, results in enumerate(runs.values(), 1)
         for score in ("MC confidence", "entropy")
     }
-    write_page(path, "comparison.html", title="Runs side by side", runs=runs, charts=_selective_charts(curves))
+    write_page(
+        path,
+        "comparison.html",
+        title="Runs side by side",
+        runs=runs,
+        charts=_selective_charts(curves),
+    )
 
 
 def _selective_charts(curves: dict[str, dict[str, list[float]]]) -> dict[str, str]:
     def accuracy_against(field: str) -> dict[str, Any]:
-        return {name: (curve[field], [1 - risk for risk in curve["risk"]]) for name, curve in curves.items()}
+        return {
+            name: (curve[field], [1 - risk for risk in curve["risk"]])
+            for name, curve in curves.items()
+        }
 
     y_label = "accuracy of the accepted"
     return {
-        "threshold": line_chart(accuracy_against("threshold"), "threshold (nats, or 1 - confidence)", y_label),
+        "threshold": line_chart(
+            accuracy_against("threshold"), "threshold (nats, or 1 - confidence)", y_label
+        ),
         "coverage": line_chart(accuracy_against("coverage"), "share accepted", y_label),
     }

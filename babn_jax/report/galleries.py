@@ -42,19 +42,40 @@ def galleries(
 
     def one(index: int) -> Card:
         name = f"image {index}" if names is None else str(names[index])
-        return card(prediction, index, pictures(np.array([index]))[0], class_names, name, class_names[labels[index]])
+        return card(
+            prediction,
+            index,
+            pictures(np.array([index]))[0],
+            class_names,
+            name,
+            class_names[labels[index]],
+        )
 
     return {
-        title: [one(index) for index in np.flatnonzero(eligible)[np.argsort(-rank[eligible])[:_PER_GALLERY]]]
+        title: [
+            one(index)
+            for index in np.flatnonzero(eligible)[np.argsort(-rank[eligible])[:_PER_GALLERY]]
+        ]
         for title, (eligible, rank) in choices.items()
     }
 
 
-def card(prediction: Prediction, index: int, image: np.ndarray, class_names: Sequence[str], name: str, truth: str = "") -> Card:
+def card(
+    prediction: Prediction,
+    index: int,
+    image: np.ndarray,
+    class_names: Sequence[str],
+    name: str,
+    truth: str = "",
+) -> Card:
     parts = [Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)]
     if prediction.attention_map is not None:
         maps = prediction.attention_map[index], prediction.attention_std[index] / SPREAD_RANGE
         parts += [overlay(parts[0], values) for values in maps]
     strip = embed_picture(Image.fromarray(np.hstack([np.asarray(part) for part in parts])))
-    numbers = prediction.probs[index].max(), prediction.aleatoric[index], prediction.epistemic[index]
+    numbers = (
+        prediction.probs[index].max(),
+        prediction.aleatoric[index],
+        prediction.epistemic[index],
+    )
     return Card(strip, name, class_names[prediction.label[index]], truth, *numbers)

@@ -20,9 +20,13 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = lambda value, digits=1: "n/a" if value is None else f"{value:.{digits}%}"
+    environment.filters["percent"] = lambda value, digits=1: (
+        "n/a" if value is None else f"{value:.{digits}%}"
+    )
     environment.filters["number"] = lambda value, style=".3f": format(value, style)
-    environment.filters["name"] = lambda text: text if len(text) <= 100 else f"{text[:30]}…{text[-69:]}"
+    environment.filters["name"] = lambda text: (
+        text if len(text) <= 100 else f"{text[:30]}…{text[-69:]}"
+    )
     write_bytes(path, environment.get_template(template).render(values).encode(errors="replace"))
 
 

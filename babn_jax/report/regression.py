@@ -23,16 +23,27 @@ class Curve(NamedTuple):
 
 
 def write_regression_report(
-    path: Path, name: str, target: str, results: dict[str, Any], estimate: Any, actual: np.ndarray, curve: Curve | None
+    path: Path,
+    name: str,
+    target: str,
+    results: dict[str, Any],
+    estimate: Any,
+    actual: np.ndarray,
+    curve: Curve | None,
 ) -> None:
     shown = np.random.default_rng(0).permutation(len(actual))[:_MAX_POINTS]
     mean = estimate.mean[shown]
 
     against = panels()
-    against.errorbar(actual[shown], mean, estimate.upper[shown] - mean, fmt=".", elinewidth=0.5, alpha=0.6)
+    against.errorbar(
+        actual[shown], mean, estimate.upper[shown] - mean, fmt=".", elinewidth=0.5, alpha=0.6
+    )
     against.axline((mean[0], mean[0]), slope=1, color="grey", linestyle=":")
     against.set(xlabel="actual", ylabel="predicted, with 95% interval")
-    parts = {"aleatoric": (mean, estimate.aleatoric_std[shown]), "epistemic": (mean, estimate.epistemic_std[shown])}
+    parts = {
+        "aleatoric": (mean, estimate.aleatoric_std[shown]),
+        "epistemic": (mean, estimate.epistemic_std[shown]),
+    }
     split = draw_lines(panels(), parts, "predicted", "deviation", linestyle="", alpha=0.6)
     levels = results["gaussian_coverage"]
     coverage = {
@@ -41,27 +52,56 @@ def write_regression_report(
     }
     charts = {
         "Predicted against actual": embed(png(against), "png"),
-        "Coverage against nominal level": line_chart(coverage, "nominal level", "share inside", diagonal=True),
+        "Coverage against nominal level": line_chart(
+            coverage, "nominal level", "share inside", diagonal=True
+        ),
         "The split of the variance": embed(png(split), "png"),
     }
     gap = curve and _gap_panels(curve)
     if gap:
         write_bytes(path.with_name("gap.png"), gap)
-    write_page(path, "regression.html", title=name, target=target, r=results, charts=charts, gap=gap and embed(gap, "png"))
+    write_page(
+        path,
+        "regression.html",
+        title=name,
+        target=target,
+        r=results,
+        charts=charts,
+        gap=gap and embed(gap, "png"),
+    )
 
 
 def _gap_panels(curve: Curve) -> bytes:
     *bands, last = panels(3)
     x, mean = curve.x, curve.estimate.mean
-    deviations = {"epistemic": curve.estimate.epistemic_std, "aleatoric": curve.estimate.aleatoric_std}
+    deviations = {
+        "epistemic": curve.estimate.epistemic_std,
+        "aleatoric": curve.estimate.aleatoric_std,
+    }
     for axes, (name, deviation), colour in zip(bands, deviations.items(), COLOURS, strict=False):
         axes.fill_between(x, mean - 2 * deviation, mean + 2 * deviation, color=colour, alpha=0.25)
         axes.plot(x, mean, color=colour)
-        axes.plot(x, np.sin(x), ":", curve.train_x, curve.train_y, ".", color="black", markersize=3, linewidth=1)
+        axes.plot(
+            x,
+            np.sin(x),
+            ":",
+            curve.train_x,
+            curve.train_y,
+            ".",
+            color="black",
+            markersize=3,
+            linewidth=1,
+        )
         axes.set(title=f"Mean ± 2 {name} deviations", xlabel="x", ylabel="y", ylim=(-3, 3))
     last.axvspan(-1, 1, color="grey", alpha=0.15)
     last.plot(x, curve.true_noise, ":", color="black", label="true noise")
     deviations["total"] = curve.estimate.total_std
-    draw_lines(last, {name: (x, values) for name, values in deviations.items()}, "x", "deviation", marker="")  # type: ignore[misc]
+    draw_lines(
+        last,
+        {name: (x, values) for name, values in deviations.items()},
+        "x",
+        "deviation",
+        marker="",
+    )  # type: ignore[misc]
     last.set(title="The deviations, with the gap shaded")
     return png(last)

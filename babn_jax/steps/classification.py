@@ -46,10 +46,14 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
     return augment
 
 
-def classification_loss(model: ABN, smoothing: float = 0.0, arithmetic: Arithmetic = "float32") -> Loss:
+def classification_loss(
+    model: ABN, smoothing: float = 0.0, arithmetic: Arithmetic = "float32"
+) -> Loss:
     """The sum of both branches' cross-entropies."""
 
-    def loss(params: Any, state: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, tuple[Any, Metrics]]:
+    def loss(
+        params: Any, state: Any, batch: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Any, Metrics]]:
         outputs, changed = model.apply(
             {"params": params, **state},
             batch.inputs,
@@ -59,7 +63,9 @@ def classification_loss(model: ABN, smoothing: float = 0.0, arithmetic: Arithmet
             mutable="batch_stats",
         )
         branches = [logits for logits in outputs[:2] if logits is not None]
-        total = jnp.array([cross_entropy(logits, batch.targets, smoothing).mean() for logits in branches])
+        total = jnp.array(
+            [cross_entropy(logits, batch.targets, smoothing).mean() for logits in branches]
+        )
         accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == batch.targets)
         return total.sum(), ({**state, **changed}, {"accuracy": accuracy})
 

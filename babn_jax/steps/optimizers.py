@@ -50,7 +50,8 @@ def build_optimizer(
         return "kernels" if last == "kernel" else "norms"
 
     return optax.partition(
-        {**chains, "frozen": optax.set_to_zero()}, lambda params: jax.tree.map_with_path(group, params)
+        {**chains, "frozen": optax.set_to_zero()},
+        lambda params: jax.tree.map_with_path(group, params),
     )
 
 
@@ -58,7 +59,9 @@ def _schedule(train: Train, peak: float, total_steps: int) -> optax.Schedule:
     if train.schedule == "linear":
         decay = optax.linear_schedule(peak, 0, total_steps)
     else:
-        drops = {math.ceil(share * total_steps): train.milestone_factor for share in train.milestones}
+        drops = {
+            math.ceil(share * total_steps): train.milestone_factor for share in train.milestones
+        }
         decay = optax.piecewise_constant_schedule(peak, drops)
     warmup_steps = max(1, train.warmup * total_steps)
     return lambda step: decay(step) * jnp.minimum(1, (step + 1) / warmup_steps)

@@ -58,7 +58,9 @@ def image_forward(model: ABN, config: Config, arithmetic: Arithmetic) -> Any:
 
     def forward(variables: Any, images: jax.Array) -> tuple[Outputs, jax.Array]:
         inputs = normalise(images, config.data)
-        outputs, seen = model.apply(variables, inputs, arithmetic=arithmetic, mutable="intermediates")
+        outputs, seen = model.apply(
+            variables, inputs, arithmetic=arithmetic, mutable="intermediates"
+        )
         return outputs, seen["intermediates"]["trunk_mean"][0]  # type: ignore[return-value]
 
     return forward
@@ -73,13 +75,17 @@ class Predictor:
         self.sampler = Sampler(forward, variables, example, num_samples, config.predict.masks)
         self._finish = _finisher(config.predict.rule)
 
-    def __call__(self, images: np.ndarray, seed: int, temperatures: list[np.ndarray]) -> list[Prediction]:
+    def __call__(
+        self, images: np.ndarray, seed: int, temperatures: list[np.ndarray]
+    ) -> list[Prediction]:
         """Sample once, and return the answers at each pair of temperatures."""
         return self.sampler.summarise(images, seed, Partial(_measure, temperatures), self._finish)
 
     def from_samples(self, sampled: tuple[Outputs, Any], temperatures: np.ndarray) -> Prediction:
         """Answer from what `sampler.samples` returned."""
-        return jax.device_get(summarise_block(sampled, Partial(_measure, [temperatures]), self._finish))[0]
+        return jax.device_get(
+            summarise_block(sampled, Partial(_measure, [temperatures]), self._finish)
+        )[0]
 
 
 def _measure(temperatures: list[jax.Array], sampled: tuple[Outputs, jax.Array]) -> Any:
@@ -108,7 +114,14 @@ def _finisher(rule: str) -> Partial:
                 probs, branch = RULES[rule](attention[0], perception[0])
                 mean_entropy = pick(branch, attention[1], perception[1])
             _, *entropies = split_entropy(probs, mean_entropy)
-            fields = [probs, probs.argmax(axis=-1), branch, *entropies, attention_map, attention_std]
+            fields = [
+                probs,
+                probs.argmax(axis=-1),
+                branch,
+                *entropies,
+                attention_map,
+                attention_std,
+            ]
             return Prediction._make([*fields, attention and attention[0], perception[0], features])
 
         return [answer(*branches) for branches in all_branches]

@@ -24,20 +24,33 @@ _MAX_ROWS_LEFT_OUT = 1000
 
 
 def initial_regression_state(
-    model: MLP, optimizer: optax.GradientTransformation, keep_best: bool, key: jax.Array, row: jax.Array
+    model: MLP,
+    optimizer: optax.GradientTransformation,
+    keep_best: bool,
+    key: jax.Array,
+    row: jax.Array,
 ) -> TrainState:
     variables = dict(model.init(key, row))
     if keep_best:
-        variables |= {"best_params": variables["params"], "best_loss": jnp.full(model.members, jnp.inf)}
+        variables |= {
+            "best_params": variables["params"],
+            "best_loss": jnp.full(model.members, jnp.inf),
+        }
     return init_state(variables, optimizer)
 
 
-def regression_steps(model: MLP, optimizer: optax.GradientTransformation, learn_noise: bool, keep_best: bool) -> Step:
+def regression_steps(
+    model: MLP, optimizer: optax.GradientTransformation, learn_noise: bool, keep_best: bool
+) -> Step:
     """With `keep_best`, member m leaves out every tenth row from the m-th, and is judged on those."""
     folds, members = max(_MIN_FOLDS, model.members), jnp.arange(model.members)
 
-    def loss(params: Any, state: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, tuple[Any, Metrics]]:
-        means, variances = model.apply({"params": params}, batch.inputs, train=True, rngs={"dropout": key})
+    def loss(
+        params: Any, state: Any, batch: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Any, Metrics]]:
+        means, variances = model.apply(
+            {"params": params}, batch.inputs, train=True, rngs={"dropout": key}
+        )
         targets = batch.targets[:, None]
         losses = beta_nll(means, variances, targets) if learn_noise else (means - targets) ** 2
         if keep_best:
@@ -57,7 +70,9 @@ def regression_steps(model: MLP, optimizer: optax.GradientTransformation, learn_
         now = {"best_params": state.params, "best_loss": losses.mean(axis=0)}
         better = now["best_loss"] < state.model_state["best_loss"]
         kept = jax.tree.map(
-            lambda new, old: jnp.where(better.reshape(-1, *[1] * (new.ndim - 1)), new, old), now, state.model_state
+            lambda new, old: jnp.where(better.reshape(-1, *[1] * (new.ndim - 1)), new, old),
+            now,
+            state.model_state,
         )
         return state._replace(model_state=kept), metrics
 

@@ -60,28 +60,51 @@ class Sampler:
         budget = max(2**17, weights) if on_cpu else 2**24
         passes = max(1, budget // (activations if sites else 16 * example.size))
         self.tile = max(min_tile, passes // self._block_size)
-        chunk = max(n for n in range(1, self._block_size + 1) if self._block_size % n == 0 and n <= max(1, 1.25 * passes / self.tile))
+        chunk = max(
+            n
+            for n in range(1, self._block_size + 1)
+            if self._block_size % n == 0 and n <= max(1, 1.25 * passes / self.tile)
+        )
         sample = monte_carlo(stochastic, self._block_size, masks=masks, chunk_size=chunk)
-        shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
+        self._tile_shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
 
         @jax.jit
         def prepare(variables: Any, seed: jax.Array, block: jax.Array) -> Any:
             key = jax.random.fold_in(jax.random.key(seed), block)
-            return hoist(lambda inputs: sample(key, inputs, variables), shape)
+            return hoist(lambda inputs: sample(key, inputs, variables), self._tile_shape)
 
         self._prepare = prepare
         self._prepared = functools.lru_cache(maxsize=1)(self._prepare_on_devices)
+
+    def use(self, variables: Any) -> None:
+        """Switch to other weights of the same shapes, with no new compilation."""
+        self._variables = variables
+        self._prepared.cache_clear()
+
+    def lower(self) -> jax.stages.Lowered:
+        """The program that runs for each tile, for inspection."""
+        return _run.lower(self._prepared(0, 0)[0], self._tile_shape)
 
     def samples(self, inputs: np.ndarray, seed: int) -> Any:
         """Return every sample's outputs, as NumPy arrays (T, N, ...)."""
         tiles, blocks = self._tiles(inputs), []
         for networks, _, count in self._networks(seed):
-            outputs = self._map(lambda network, tile: jax.device_get(_run(network, tile)), networks, tiles)
-            blocks.append(jax.tree.map(lambda *parts, n=count: np.concatenate(parts, 1)[:n, : len(inputs)], *outputs))
+            outputs = self._map(
+                lambda network, tile: jax.device_get(_run(network, tile)), networks, tiles
+            )
+            blocks.append(
+                jax.tree.map(
+                    lambda *parts, n=count: np.concatenate(parts, 1)[:n, : len(inputs)], *outputs
+                )
+            )
         return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
     def summarise(
-        self, inputs: np.ndarray, seed: int, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial
+        self,
+        inputs: np.ndarray,
+        seed: int,
+        measure: jax.tree_util.Partial,
+        finish: jax.tree_util.Partial,
     ) -> Any:
         """Return `finish(Moments of measure(outputs))` for each input, in memory that ignores T.
 
@@ -91,12 +114,18 @@ class Sampler:
         moments: list[Any] = [None] * len(tiles)
         for networks, seen, count in self._networks(seed):
 
-            def add_block(network: Any, tile: np.ndarray, so_far: Any, seen: int = seen, count: int = count) -> Any:
-                return jax.block_until_ready(_accumulate(so_far, seen, _run(network, tile), count, measure))
+            def add_block(
+                network: Any, tile: np.ndarray, so_far: Any, seen: int = seen, count: int = count
+            ) -> Any:
+                return jax.block_until_ready(
+                    _accumulate(so_far, seen, _run(network, tile), count, measure)
+                )
 
             moments = self._map(add_block, networks, tiles, moments)
         results = [_run(finish, part) for part in moments]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(inputs)], *jax.device_get(results))
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts)[: len(inputs)], *jax.device_get(results)
+        )
 
     def _networks(self, seed: int) -> Iterator[tuple[list[Any], int, int]]:
         """Yield for each block its function on each device, the samples before it, and its own."""
@@ -112,14 +141,18 @@ class Sampler:
         padding = [(0, -len(inputs) % self.tile)] + [(0, 0)] * (inputs.ndim - 1)
         return list(np.pad(inputs, padding).reshape(-1, self.tile, *inputs.shape[1:]))
 
-    def _map(self, function: Callable[..., Any], networks: list[Any], *columns: list[Any]) -> list[Any]:
+    def _map(
+        self, function: Callable[..., Any], networks: list[Any], *columns: list[Any]
+    ) -> list[Any]:
         in_turn = [networks[index % len(networks)] for index in range(len(columns[0]))]
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, in_turn, *columns))
 
 
 @jax.jit
-def summarise_block(outputs: Any, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial) -> Any:
+def summarise_block(
+    outputs: Any, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial
+) -> Any:
     """`Sampler.summarise` for samples that are already drawn."""
     return finish(_accumulate(None, 0, outputs, len(jax.tree.leaves(outputs)[0]), measure))
 
@@ -130,7 +163,9 @@ def _run(function: jax.tree_util.Partial, argument: Any) -> Any:
 
 
 @functools.partial(jax.jit, static_argnames="count")
-def _accumulate(so_far: Moments | None, seen: int, outputs: Any, count: int, measure: Any) -> Moments:
+def _accumulate(
+    so_far: Moments | None, seen: int, outputs: Any, count: int, measure: Any
+) -> Moments:
     """Merge a block of `count` samples into the moments of the `seen` before it."""
     values = measure(jax.tree.map(lambda x: x[:count], outputs))
     mean = jax.tree.map(lambda x: x.mean(axis=0), values)

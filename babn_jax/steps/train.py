@@ -47,7 +47,10 @@ def train_step(loss: Loss, optimizer: optax.GradientTransformation) -> Step:
         )
         updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
         params = optax.apply_updates(state.params, updates)
-        return TrainState(state.step + 1, params, model_state, opt_state), {"loss": value, **metrics}
+        return TrainState(state.step + 1, params, model_state, opt_state), {
+            "loss": value,
+            **metrics,
+        }
 
     return step
 

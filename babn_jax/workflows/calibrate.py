@@ -23,8 +23,12 @@ def calibrate(run: Classifier, splits: Splits) -> dict[str, np.ndarray]:
     def at_most(examples: Examples, count: int) -> Examples:
         return examples.take(np.sort(random.permutation(len(examples))[:count]))
 
-    features = run.predict_without_dropout(at_most(splits.train, _MAX_FEATURE_IMAGES).inputs).features
-    stored = dict(zip(("feature_mean", "feature_whitening"), fit_familiarity(features), strict=True))
+    features = run.predict_without_dropout(
+        at_most(splits.train, _MAX_FEATURE_IMAGES).inputs
+    ).features
+    stored = dict(
+        zip(("feature_mean", "feature_whitening"), fit_familiarity(features), strict=True)
+    )
     if not len(splits.calibration):
         return stored
 
@@ -42,7 +46,9 @@ def calibrate(run: Classifier, splits: Splits) -> dict[str, np.ndarray]:
     return stored
 
 
-def predict_with_progress(run: Classifier, images: np.ndarray, title: str, **options: object) -> list[Prediction]:
+def predict_with_progress(
+    run: Classifier, images: np.ndarray, title: str, **options: object
+) -> list[Prediction]:
     parts, done = [], 0
     with progress(title, len(images)) as show:
         for answers in run.in_batches(images, **options):  # type: ignore[arg-type]

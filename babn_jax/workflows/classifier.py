@@ -30,9 +30,18 @@ class Classifier:
         gates: Turns a prediction into accept-or-review decisions.
     """
 
-    def __init__(self, settings: Settings, variables: Any, calibration: dict[str, np.ndarray]) -> None:
-        self.settings, self.config, self.class_names = settings, settings.config, settings.class_names
-        self.model, self.variables = build_classifier(self.config.model, len(self.class_names)), variables
+    def __init__(
+        self, settings: Settings, variables: Any, calibration: dict[str, np.ndarray]
+    ) -> None:
+        self.settings, self.config, self.class_names = (
+            settings,
+            settings.config,
+            settings.class_names,
+        )
+        self.model, self.variables = (
+            build_classifier(self.config.model, len(self.class_names)),
+            variables,
+        )
         self._predictors: dict[int | None, Predictor] = {}
         self.use_calibration(calibration)
 
@@ -55,14 +64,22 @@ class Classifier:
     def forward(self, normalised: Any) -> Outputs:
         """Run the network once in float32, with dropout off and no temperature."""
         if np.ndim(normalised) != 4 or np.shape(normalised)[-1] != 3:
-            raise BabnError(f"forward takes normalised images (N, H, W, 3), not {np.shape(normalised)}.")
+            raise BabnError(
+                f"forward takes normalised images (N, H, W, 3), not {np.shape(normalised)}."
+            )
         return self._forward(self.variables, np.asarray(normalised, np.float32))
 
     def in_batches(
-        self, images: Any, num_samples: int | None = None, seed: int = 0, also_uncalibrated: bool = False
+        self,
+        images: Any,
+        num_samples: int | None = None,
+        seed: int = 0,
+        also_uncalibrated: bool = False,
     ) -> Iterator[list[Prediction]]:
         """Yield the answers for successive batches: the calibrated ones, then any uncalibrated."""
-        predictor = self.predictor(self.config.predict.samples if num_samples is None else num_samples)
+        predictor = self.predictor(
+            self.config.predict.samples if num_samples is None else num_samples
+        )
         temperatures = [self.temperature, UNCALIBRATED][: 1 + also_uncalibrated]
         for batch in self.batches(images, predictor):
             yield predictor(batch, seed, temperatures)
@@ -71,7 +88,12 @@ class Classifier:
         """Yield images of the model's size, in batches that keep every worker busy."""
         size = self.batch_size(predictor)
         for start in range(0, len(images), size):
-            yield np.stack([fit_array(image, self.config.data) for image in np.asarray(images[start : start + size])])
+            yield np.stack(
+                [
+                    fit_array(image, self.config.data)
+                    for image in np.asarray(images[start : start + size])
+                ]
+            )
 
     def batch_size(self, predictor: Predictor) -> int:
         one_round = predictor.sampler.tile * predictor.sampler.workers
@@ -81,23 +103,32 @@ class Classifier:
     def predictor(self, num_samples: int | None) -> Predictor:
         """The compiled predictor for T samples, or with None for one pass with dropout off."""
         if num_samples is not None and not 1 <= num_samples <= MAX_SAMPLES:
-            raise BabnError(f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {num_samples}.")
+            raise BabnError(
+                f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {num_samples}."
+            )
         if num_samples not in self._predictors:
             config = self.config if num_samples else self.config.replace({"model.dropout_rate": 0})
             model = build_classifier(config.model, len(self.class_names))
-            self._predictors[num_samples] = Predictor(model, self.variables, config, num_samples or 1)
+            self._predictors[num_samples] = Predictor(
+                model, self.variables, config, num_samples or 1
+            )
         return self._predictors[num_samples]
 
     def predict_without_dropout(self, images: Any) -> Prediction:
         """One uncalibrated pass, as the ABN that is not Bayesian makes it."""
         predictor = self.predictor(None)
-        return join([predictor(batch, 0, [UNCALIBRATED])[0] for batch in self.batches(images, predictor)])
+        return join(
+            [predictor(batch, 0, [UNCALIBRATED])[0] for batch in self.batches(images, predictor)]
+        )
 
     @property
     def notes(self) -> list[str]:
         """What a reader of this run's answers should know."""
         no_dropout = "This model has no dropout, so its samples are all alike and epistemic is 0."
-        return [*self.settings.notes, *([no_dropout] if self.config.model.dropout_rate == 0 else [])]
+        return [
+            *self.settings.notes,
+            *([no_dropout] if self.config.model.dropout_rate == 0 else []),
+        ]
 
     @functools.cached_property
     def _forward(self) -> Any:
@@ -110,7 +141,12 @@ def join(parts: list[Any]) -> Any:
 
 def _checked(images: Any) -> np.ndarray:
     images = np.asarray(images)
-    if images.dtype != np.uint8 or images.ndim != 4 or images.shape[-1] not in (1, 3, 4) or not images.size:
+    if (
+        images.dtype != np.uint8
+        or images.ndim != 4
+        or images.shape[-1] not in (1, 3, 4)
+        or not images.size
+    ):
         raise BabnError(
             f"predict takes uint8 images (N, H, W, C) with 1, 3 or 4 channels, not {images.dtype} {images.shape}."
         )

@@ -7,7 +7,12 @@ from babn_jax.maths.error_bound import Bound, certify, fewest_examples
 from babn_jax.maths.familiarity import Familiarity
 from babn_jax.steps.predictor import Prediction
 
-UNFAMILIAR, DISAGREE, AMBIGUOUS, NO_BOUND = "unfamiliar", "branches disagree", "ambiguous", "no error bound"
+UNFAMILIAR, DISAGREE, AMBIGUOUS, NO_BOUND = (
+    "unfamiliar",
+    "branches disagree",
+    "ambiguous",
+    "no error bound",
+)
 
 
 class Gates:
@@ -35,11 +40,15 @@ class Gates:
 
     def bound(self, max_error: float) -> Bound:
         if not 0 < max_error < 1:
-            raise BabnError(f"The maximum error is a fraction between 0 and 1, such as 0.05, not {max_error}.")
+            raise BabnError(
+                f"The maximum error is a fraction between 0 and 1, such as 0.05, not {max_error}."
+            )
         if "held_out_scores" not in self.stored:
             return Bound(max_error, None, 0, 0, 0, fewest_examples(max_error))
         wrong = self.stored["held_out_guesses"] != self.stored["held_out_labels"]
-        return certify(self.stored["reference_scores"], self.stored["held_out_scores"], wrong, max_error)
+        return certify(
+            self.stored["reference_scores"], self.stored["held_out_scores"], wrong, max_error
+        )
 
     def reasons(self, prediction: Prediction, bound: Bound) -> np.ndarray:
         """Why each image goes to review; "" where it is accepted."""
@@ -54,7 +63,13 @@ class Gates:
         labels = self.stored["held_out_labels"]
         accepted = self.stored["held_out_scores"] <= bound.threshold
         missed = accepted & (self.stored["held_out_guesses"] != labels)
-        return np.stack([np.bincount(part, minlength=num_classes) for part in (labels, labels[accepted], labels[missed])], 1)
+        return np.stack(
+            [
+                np.bincount(part, minlength=num_classes)
+                for part in (labels, labels[accepted], labels[missed])
+            ],
+            1,
+        )
 
 
 def describe_bound(bound: Bound, certification_share: float) -> str:

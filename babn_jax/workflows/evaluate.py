@@ -21,12 +21,12 @@ from babn_jax.workflows import probes
 from babn_jax.workflows.calibrate import predict_with_progress
 from babn_jax.workflows.classifier import Classifier
 from babn_jax.workflows.evaluate_regression import evaluate_regression
+from babn_jax.workflows.evaluation_data import evaluation_examples, unlabelled_images
 from babn_jax.workflows.folder import METRICS, PREDICTIONS, REPORT, check_output
 from babn_jax.workflows.predict import ANSWER_COLUMNS, answer_rows
 from babn_jax.workflows.process import describe_backend
 from babn_jax.workflows.run import load
 from babn_jax.workflows.scores import Answers, score, score_unfamiliar
-from babn_jax.workflows.evaluation_data import evaluation_examples, unlabelled_images
 
 Location = str | os.PathLike[str]
 
@@ -77,20 +77,34 @@ def _evaluate_classifier(
     if other:
         results["unfamiliar"] = score_unfamiliar(run, answers, other)
     if num_samples != run.config.predict.samples:
-        notes.append(f"The error bound and the conformal sets hold for T = {run.config.predict.samples}, not {num_samples}.")
+        notes.append(
+            f"The error bound and the conformal sets hold for T = {run.config.predict.samples}, not {num_samples}."
+        )
 
     def pictures(index: np.ndarray) -> np.ndarray:
-        return np.stack([fit_array(image, run.config.data) for image in np.asarray(examples.inputs[index])])
+        return np.stack(
+            [fit_array(image, run.config.data) for image in np.asarray(examples.inputs[index])]
+        )
 
     final, few = answers.calibrated, probes.subset(len(examples))
     results["damage"] = probes.under_damage(run, pictures(few), examples.targets[few], num_samples)
     if final.attention_map is not None:
-        results["maps"] = probes.map_faithfulness(run, pictures(few), final.attention_map[few], final.label[few])
-    results |= {"samples": num_samples, "backend": describe_backend(), "notes": [*run.notes, *notes]}
+        results["maps"] = probes.map_faithfulness(
+            run, pictures(few), final.attention_map[few], final.label[few]
+        )
+    results |= {
+        "samples": num_samples,
+        "backend": describe_backend(),
+        "notes": [*run.notes, *notes],
+    }
+    results["data_fingerprint"] = examples.fingerprint()[:16]
     _write_predictions(run, examples, answers, out / PREDICTIONS)
     shown = galleries(final, examples.targets, pictures, run.class_names, examples.names)
     write_classification_report(out / REPORT, workdir.resolve().name, results, shown)
-    results["seconds"] = {"sampling": round(sampling_seconds, 1), "all": round(time.monotonic() - began, 1)}
+    results["seconds"] = {
+        "sampling": round(sampling_seconds, 1),
+        "all": round(time.monotonic() - began, 1),
+    }
     _show(results)
     return results
 
@@ -99,12 +113,18 @@ def _answer(run: Classifier, images: Any, num_samples: int, title: str) -> tuple
     """Sample the images once. Several hosts each take a share, and all receive the whole."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
-        images = images[np.resize(np.arange(count), (hosts, -(-count // hosts)))[jax.process_index()]]
-    calibrated, uncalibrated = predict_with_progress(run, images, title, num_samples=num_samples, also_uncalibrated=True)
+        images = images[
+            np.resize(np.arange(count), (hosts, -(-count // hosts)))[jax.process_index()]
+        ]
+    calibrated, uncalibrated = predict_with_progress(
+        run, images, title, num_samples=num_samples, also_uncalibrated=True
+    )
     seconds = time.monotonic() - began
     answers = Answers(calibrated, uncalibrated, run.predict_without_dropout(images))
     if hosts > 1:
-        answers = jax.tree.map(lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True))
+        answers = jax.tree.map(
+            lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True)
+        )
     return answers, seconds
 
 
@@ -117,14 +137,24 @@ def _write_predictions(run: Classifier, examples: Examples, answers: Answers, pa
 
 
 def _show(results: dict[str, Any]) -> None:
-    rows = [(name, f"{way['top1']:.2%}", f"{way['top5']:.2%}") for name, way in results["ablation"].items()]
+    rows = [
+        (name, f"{way['top1']:.2%}", f"{way['top5']:.2%}")
+        for name, way in results["ablation"].items()
+    ]
     show_table(["answer from", "top-1", "top-5"], rows)
     say(
         f"{results['count']} images, T = {results['samples']}, {results['rule']} rule: top-1 {results['top1']:.2%}, "
         f"top-5 {results['top5']:.2%}, NLL {results['nll']:.3f}, ECE {results['ece']:.3f}, AURC {results['aurc']:.4f}"
     )
     if results["decisions"]["error"] is not None:
-        say("Accepted {accepted:.1%}, with {error:.1%} of those wrong (bound {max_error:.1%}).".format(**results["decisions"]))
+        say(
+            "Accepted {accepted:.1%}, with {error:.1%} of those wrong (bound {max_error:.1%}).".format(
+                **results["decisions"]
+            )
+        )
     if "unfamiliar" in results:
         scores = results["unfamiliar"]["scores"].items()
-        show_table(["unfamiliar images, by", "AUROC", "FPR at 95% TPR"], [(name, *(f"{v:.3f}" for v in pair.values())) for name, pair in scores])
+        show_table(
+            ["unfamiliar images, by", "AUROC", "FPR at 95% TPR"],
+            [(name, *(f"{v:.3f}" for v in pair.values())) for name, pair in scores],
+        )

@@ -22,38 +22,65 @@ from babn_jax.workflows.regressor import Regressor
 _ROWS_AT_ONCE = 2048
 
 
-def evaluate_regression(run: Regressor, name: str, source: str | None, num_samples: int, out: Path) -> dict[str, Any]:
+def evaluate_regression(
+    run: Regressor, name: str, source: str | None, num_samples: int, out: Path
+) -> dict[str, Any]:
     curve = None
     if source is None or absolute(source) in run.config.data.sources:
         _, splits = read_regression(run.config)
         if splits.fingerprint() != run.settings.data_fingerprint:
-            raise BabnError("The table has changed since training, so its test rows are unknown. Pass --data with new rows.")
+            raise BabnError(
+                "The table has changed since training, so its test rows are unknown. Pass --data with new rows."
+            )
         examples = splits.test
         if run.config.data.sources == ("gap",):
             x = np.linspace(-6, 6, 300)
-            seen = run.encoding.features[0].mean + run.encoding.features[0].scale * splits.train.inputs[:, 0]
-            curve = Curve(x, run.predict(x[:, None], num_samples), gap_noise(x), seen, splits.train.targets)
+            seen = (
+                run.encoding.features[0].mean
+                + run.encoding.features[0].scale * splits.train.inputs[:, 0]
+            )
+            curve = Curve(
+                x, run.predict(x[:, None], num_samples), gap_noise(x), seen, splits.train.targets
+            )
     else:
         examples = _read_rows(run, Path(absolute(source)))
     if not len(examples):
-        raise BabnError("There are no test rows with a target. Pass --data with a table of new rows.")
+        raise BabnError(
+            "There are no test rows with a target. Pass --data with a table of new rows."
+        )
 
-    results = score_regression(run, examples, num_samples) | {"samples": num_samples, "notes": run.notes}
+    results = score_regression(run, examples, num_samples) | {
+        "samples": num_samples,
+        "notes": run.notes,
+    }
     estimate = run.estimate(examples.inputs, num_samples)
     if curve:
         results["gap"] = gap_ratios(curve)
     with write_sheet(out / PREDICTIONS, ["actual", *estimate._fields]) as add:
         for values in zip(examples.targets, *estimate, strict=True):
             add([f"{value:.10g}" for value in values])
-    write_regression_report(out / REPORT, name, run.encoding.target.name, results, estimate, examples.targets, curve)
-    say("{count} rows: RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval".format(**results))
+    write_regression_report(
+        out / REPORT, name, run.encoding.target.name, results, estimate, examples.targets, curve
+    )
+    say(
+        "{count} rows: RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval".format(
+            **results
+        )
+    )
     return results
 
 
-def score_regression(run: Regressor, examples: Examples, num_samples: int | None = None) -> dict[str, Any]:
+def score_regression(
+    run: Regressor, examples: Examples, num_samples: int | None = None
+) -> dict[str, Any]:
     estimate, targets = run.estimate(examples.inputs, num_samples), examples.targets
-    parts = [examples.take(slice(start, start + _ROWS_AT_ONCE)) for start in range(0, len(examples), _ROWS_AT_ONCE)]
-    nlls = [metrics.mixture_nll(*run.mixture(part.inputs, num_samples), part.targets) for part in parts]
+    parts = [
+        examples.take(slice(start, start + _ROWS_AT_ONCE))
+        for start in range(0, len(examples), _ROWS_AT_ONCE)
+    ]
+    nlls = [
+        metrics.mixture_nll(*run.mixture(part.inputs, num_samples), part.targets) for part in parts
+    ]
     levels = np.linspace(0.05, 0.95, 19)
     errors = np.abs(targets - estimate.mean) / estimate.total_std
     return {
@@ -64,7 +91,9 @@ def score_regression(run: Regressor, examples: Examples, num_samples: int | None
         "interval_width": float(np.mean(estimate.upper - estimate.lower)),
         "aleatoric_variance": float(np.mean(estimate.aleatoric_std**2)),
         "epistemic_variance": float(np.mean(estimate.epistemic_std**2)),
-        "gaussian_coverage": {f"{level:.2f}": float(np.mean(errors <= ndtri(0.5 + level / 2))) for level in levels},
+        "gaussian_coverage": {
+            f"{level:.2f}": float(np.mean(errors <= ndtri(0.5 + level / 2))) for level in levels
+        },
     }
 
 
@@ -74,9 +103,15 @@ def gap_ratios(curve: Curve) -> dict[str, float]:
     on_data = (distance >= 1) & (distance <= 4)
     return {
         "epistemic_on_data": float(epistemic[on_data].mean()),
-        "epistemic_ratio_in_gap": float(epistemic[distance < 1].mean() / max(epistemic[on_data].mean(), 1e-12)),
-        "epistemic_ratio_beyond": float(epistemic[distance > 4].mean() / max(epistemic[on_data].mean(), 1e-12)),
-        "aleatoric_over_true_noise": float(np.mean((curve.estimate.aleatoric_std / curve.true_noise)[on_data])),
+        "epistemic_ratio_in_gap": float(
+            epistemic[distance < 1].mean() / max(epistemic[on_data].mean(), 1e-12)
+        ),
+        "epistemic_ratio_beyond": float(
+            epistemic[distance > 4].mean() / max(epistemic[on_data].mean(), 1e-12)
+        ),
+        "aleatoric_over_true_noise": float(
+            np.mean((curve.estimate.aleatoric_std / curve.true_noise)[on_data])
+        ),
     }
 
 

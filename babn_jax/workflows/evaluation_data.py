@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from babn_jax.data import cifar
 from babn_jax.data.examples import TEST, Dataset, Examples, match_classes
 from babn_jax.data.pictures import PictureFiles, find_pictures
-from babn_jax.data.sources import absolute, is_path, read_images
+from babn_jax.data.sources import absolute, is_picture_source, read_images
 from babn_jax.data.splits import split
 from babn_jax.errors import BabnError
 from babn_jax.workflows.classifier import Classifier
 from babn_jax.workflows.folder import read_seen
 
 
-def evaluation_examples(run: Classifier, workdir: Path, source: str | None) -> tuple[Examples, list[str]]:
+def evaluation_examples(
+    run: Classifier, workdir: Path, source: str | None
+) -> tuple[Examples, list[str]]:
     """Return the test part of the source, numbered by the run's classes, and notes for the reader.
 
     Pictures with no test part are all used, unless they are the run's own: then its held-out ones are.
@@ -28,22 +29,41 @@ def evaluation_examples(run: Classifier, workdir: Path, source: str | None) -> t
         examples = examples.take(np.flatnonzero(dataset.roles == TEST))
     elif own:
         examples = _held_out(run, workdir, dataset)
-        notes.append("The data has no test part, so these scores come from the images held out for the error bound.")
+        notes.append(
+            "The data has no test part, so these scores come from the images held out for the error bound."
+        )
     if not len(examples):
-        raise BabnError("The run's data has no test part and nothing held out. Pass --data with labelled test images.")
-    if examples.digests is not None and (leaked := len(_among(examples, read_seen(workdir, "train")))):
-        notes.append(f"{leaked} of these {len(examples)} pictures were trained on, so the scores flatter the model.")
+        raise BabnError(
+            "The run's data has no test part and nothing held out. Pass --data with labelled test images."
+        )
+    if examples.digests is not None and (
+        leaked := len(_among(examples, read_seen(workdir, "train")))
+    ):
+        notes.append(
+            f"{leaked} of these {len(examples)} pictures were trained on, so the scores flatter the model."
+        )
+    # Imported weights without names number their classes as the authors' loaders do: in the source's order.
+    numbered = not run.settings.data_fingerprint and run.class_names == tuple(
+        map(str, range(len(dataset.class_names)))
+    )
+    if numbered and not set(dataset.class_names) <= set(run.class_names):
+        return examples, [
+            *notes,
+            "The model's classes have no names, so they are matched by their order.",
+        ]
     return match_classes(examples, dataset.class_names, run.class_names), notes
 
 
 def unlabelled_images(run: Classifier, source: str) -> Any:
     """Any folder of pictures, or the test part of another source."""
     path = Path(absolute(source))
-    if is_path(source) and path.is_dir() and not cifar.is_cifar(path):
+    if is_picture_source(source) and path.is_dir():
         if not (paths := list(find_pictures(path))):
             raise BabnError(f"{source} holds no pictures.")
         return PictureFiles(np.array(paths), run.config.data)
-    examples, roles, _ = read_images(run.config.replace({"data.sources": source}).data, for_training=False)
+    examples, roles, _ = read_images(
+        run.config.replace({"data.sources": source}).data, for_training=False
+    )
     return examples.inputs[np.flatnonzero(roles == TEST)] if TEST in roles else examples.inputs
 
 
@@ -56,4 +76,6 @@ def _held_out(run: Classifier, workdir: Path, dataset: Dataset) -> Examples:
 
 def _among(examples: Examples, digests: set[str]) -> Examples:
     assert examples.digests is not None
-    return examples.take(np.flatnonzero([digest.decode() in digests for digest in examples.digests]))
+    return examples.take(
+        np.flatnonzero([digest.decode() in digests for digest in examples.digests])
+    )

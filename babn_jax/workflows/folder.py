@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
-import numpy as np
 import pydantic
 
 from babn_jax.config import Config, Section
-from babn_jax.data.encoding import Encoding
 from babn_jax.data import pictures
+from babn_jax.data.encoding import Encoding
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 
@@ -46,14 +45,12 @@ def read_settings(folder: Path) -> Settings:
     try:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
-            raise BabnError(f"{folder} has format {stored['format_version']}, which needs a newer babn-jax.")
+            raise BabnError(
+                f"{folder} has format {stored['format_version']}, which needs a newer babn-jax."
+            )
         return Settings.model_validate(stored)
     except (ValueError, KeyError, TypeError, pydantic.ValidationError) as error:
         raise BabnError(f"{path} is damaged.") from error
-
-
-def write_seen(folder: Path, parts: dict[str, np.ndarray]) -> None:
-    write_json(folder / SEEN, {name: digests.astype(str).tolist() for name, digests in parts.items()})
 
 
 def read_seen(folder: Path, *parts: str) -> set[str]:
@@ -62,7 +59,12 @@ def read_seen(folder: Path, *parts: str) -> set[str]:
         stored = json.loads((folder / SEEN).read_bytes()) if (folder / SEEN).exists() else {}
     except ValueError as error:
         raise BabnError(f"{folder / SEEN} is damaged.") from error
-    return {digest for name, digests in stored.items() if name in parts or not parts for digest in digests}
+    return {
+        digest
+        for name, digests in stored.items()
+        if name in parts or not parts
+        for digest in digests
+    }
 
 
 def check_same_config(folder: Path, config: Config) -> None:
@@ -72,12 +74,20 @@ def check_same_config(folder: Path, config: Config) -> None:
     if not (folder / SETTINGS).exists():
         taken = [name for name in _OWN_FILES if (folder / name).exists()]
         if taken:
-            raise BabnError(f"{folder} is not a run folder, yet holds {some(taken)}. Choose another --workdir.")
+            raise BabnError(
+                f"{folder} is not a run folder, yet holds {some(taken)}. Choose another --workdir."
+            )
         return
     old, new = read_settings(folder).config.flat(), config.flat()
-    changed = [f"{name} was {old[name]}, now {new[name]}" for name in new if old[name] != new[name] and name not in _FREE_FIELDS]
+    changed = [
+        f"{name} was {old[name]}, now {new[name]}"
+        for name in new
+        if old[name] != new[name] and name not in _FREE_FIELDS
+    ]
     if changed:
-        raise BabnError(f"{folder} holds a run with a different config ({some(changed, 3)}). Choose another --workdir.")
+        raise BabnError(
+            f"{folder} holds a run with a different config ({some(changed, 3)}). Choose another --workdir."
+        )
 
 
 def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
@@ -85,11 +95,16 @@ def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
     sources = map(Path, read_settings(folder).config.data.sources)
     protected = [*inputs, *sources, *(folder / name for name in (SETTINGS, *_OWN_FILES))]
     if path.is_dir():
-        raise BabnError(f"{path} is a folder. Name a file to write, such as {path / 'answers.csv'}.")
+        raise BabnError(
+            f"{path} is a folder. Name a file to write, such as {path / 'answers.csv'}."
+        )
     if path.exists() and (
-        path.suffix.lower() in pictures.SUFFIXES or any(other.exists() and path.samefile(other) for other in protected)
+        path.suffix.lower() in pictures.SUFFIXES
+        or any(other.exists() and path.samefile(other) for other in protected)
     ):
-        raise BabnError(f"Writing {path} would destroy an input or a part of the run. Choose another name.")
+        raise BabnError(
+            f"Writing {path} would destroy an input or a part of the run. Choose another name."
+        )
 
 
 def claim(folder: Path, settings: Settings) -> None:
@@ -97,7 +112,10 @@ def claim(folder: Path, settings: Settings) -> None:
     check_same_config(folder, settings.config)
     if (folder / SETTINGS).exists():
         old = read_settings(folder)
-        if (old.data_fingerprint, old.class_names) != (settings.data_fingerprint, settings.class_names):
+        if (old.data_fingerprint, old.class_names) != (
+            settings.data_fingerprint,
+            settings.class_names,
+        ):
             raise BabnError(f"{folder} holds a run on different data. Choose another --workdir.")
     for leftover in folder.glob(".*.safetensors.*.partial"):
         leftover.unlink()

@@ -10,15 +10,15 @@ import numpy as np
 
 from babn_jax.config import Config, Model, Train
 from babn_jax.data.batches import Order, stream
-from babn_jax.data.examples import Examples
 from babn_jax.data.encoding import Encoding
-from babn_jax.models.build import build_regressor
-from babn_jax.steps.regression import initial_regression_state, regression_steps
+from babn_jax.data.examples import Examples
 from babn_jax.models.abn import ABN
 from babn_jax.models.arithmetic import choose_arithmetic
+from babn_jax.models.build import build_regressor
 from babn_jax.steps.classification import classification_step
 from babn_jax.steps.devices import batch_mesh, replicate
 from babn_jax.steps.optimizers import build_optimizer
+from babn_jax.steps.regression import initial_regression_state, regression_steps
 from babn_jax.steps.train import Batch, Step, init_state, with_resident_data, with_sharded_batch
 from babn_jax.workflows.loop import Call, Job
 
@@ -36,19 +36,28 @@ def count_steps(train: Train, count: int) -> tuple[int, int]:
 def classification_job(config: Config, model: ABN, variables: Any, examples: Examples) -> Job:
     size, total = count_steps(config.train, len(examples))
     optimizer = build_optimizer(config.train, total, config.model.frozen_trunk)
-    order = Order(len(examples), config.seed, examples.targets if config.train.balance_classes else None)
+    order = Order(
+        len(examples), config.seed, examples.targets if config.train.balance_classes else None
+    )
     mesh = batch_mesh()
-    resident = isinstance(examples.inputs, np.ndarray) or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
+    resident = (
+        isinstance(examples.inputs, np.ndarray)
+        or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
+    )
     resolutions = config.train.resolutions or (config.data.image_size,)
 
     @functools.cache
     def compiled(resolution: int) -> Step:
         arithmetic = choose_arithmetic(config.train.precision)
-        step = with_sharded_batch(classification_step(model, optimizer, config, resolution, arithmetic), mesh)
+        step = with_sharded_batch(
+            classification_step(model, optimizer, config, resolution, arithmetic), mesh
+        )
         return jax.jit(with_resident_data(step) if resident else step, donate_argnums=0)
 
     def calls(start: int) -> Iterator[Call]:
-        key = jax.random.wrap_key_data(replicate(jax.random.key_data(jax.random.key(config.seed)), mesh))
+        key = jax.random.wrap_key_data(
+            replicate(jax.random.key_data(jax.random.key(config.seed)), mesh)
+        )
         if resident:
             data = replicate((np.asarray(examples.inputs), examples.targets), mesh)
         else:
@@ -77,19 +86,35 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
     mesh = batch_mesh(jax.local_devices()[:1])
 
     def calls(start: int) -> Iterator[Call]:
-        data = replicate((examples.inputs, encoding.target.encode(examples.targets)[:, 0].astype(np.float32)), mesh)
+        data = replicate(
+            (examples.inputs, encoding.target.encode(examples.targets)[:, 0].astype(np.float32)),
+            mesh,
+        )
         for number in range(start, total, per_call):
-            index, epoch = np.reshape(order.draw(number * size, per_call * size), (2, per_call, size))
+            index, epoch = np.reshape(
+                order.draw(number * size, per_call * size), (2, per_call, size)
+            )
             yield functools.partial(steps, batch=Batch(*data, index, epoch), key=key)
 
     def keep(state: Any) -> Any:
         return {"params": state.model_state.get("best_params", state.params)}
 
-    return Job(start_state(key, examples.inputs[:1]), calls, keep, mesh, total, size, len(examples), per_call)
+    return Job(
+        start_state(key, examples.inputs[:1]),
+        calls,
+        keep,
+        mesh,
+        total,
+        size,
+        len(examples),
+        per_call,
+    )
 
 
 @functools.cache
 def _compiled_regression(model: Model, train: Train, total_steps: int) -> tuple[Any, Step]:
     network, optimizer = build_regressor(model), build_optimizer(train, total_steps)
     start = functools.partial(initial_regression_state, network, optimizer, train.keep_best)
-    return jax.jit(start), jax.jit(regression_steps(network, optimizer, model.learn_noise, train.keep_best), donate_argnums=0)
+    return jax.jit(start), jax.jit(
+        regression_steps(network, optimizer, model.learn_noise, train.keep_best), donate_argnums=0
+    )

@@ -102,7 +102,11 @@ def _deferred_stop() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         stop.set()
 
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    signals = (
+        (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
     before = {number: signal.signal(number, request) for number in signals}
     try:
         yield stop
@@ -162,7 +166,9 @@ class _Log:
             with self._path.open("a") as file:
                 file.write(json.dumps(self._last) + "\n")
             for name, value in record.items():
-                self._events.write_event(Event(wall_time=time.time(), step=step, summary=scalar(name, value)))
+                self._events.write_event(
+                    Event(wall_time=time.time(), step=step, summary=scalar(name, value))
+                )
             self._events.flush()
 
     def summary(self) -> str:

@@ -10,7 +10,14 @@ import numpy as np
 from babn_jax.console import progress, say
 from babn_jax.data import csv_files
 from babn_jax.data.picture_lists import listed_paths
-from babn_jax.data.pictures import UnreadablePicture, find_pictures, in_parallel, open_picture, read_picture, seen_box
+from babn_jax.data.pictures import (
+    UnreadablePicture,
+    find_pictures,
+    in_parallel,
+    open_picture,
+    read_picture,
+    seen_box,
+)
 from babn_jax.errors import BabnError
 from babn_jax.files import replacing
 from babn_jax.maths.branches import BRANCH_NAMES
@@ -20,7 +27,16 @@ from babn_jax.steps.predictor import Prediction
 from babn_jax.workflows.classifier import Classifier
 from babn_jax.workflows.decisions import describe_bound
 
-ANSWER_COLUMNS = ("label", "confidence", "entropy", "aleatoric", "epistemic", "branch", "decision", "reason")
+ANSWER_COLUMNS = (
+    "label",
+    "confidence",
+    "entropy",
+    "aleatoric",
+    "epistemic",
+    "branch",
+    "decision",
+    "reason",
+)
 _MAX_OVERLAY_SIDE = 1024
 
 Batch = tuple[Sequence[Path], list[np.ndarray | UnreadablePicture], Prediction | None]
@@ -28,7 +44,12 @@ Batch = tuple[Sequence[Path], list[np.ndarray | UnreadablePicture], Prediction |
 
 
 def predict_pictures(
-    run: Classifier, inputs: Sequence[Path], out: Path, maps: Path | None, batch_size: int | None, max_error: float | None
+    run: Classifier,
+    inputs: Sequence[Path],
+    out: Path,
+    maps: Path | None,
+    batch_size: int | None,
+    max_error: float | None,
 ) -> int:
     """Write the decisions, and return how many files were unreadable."""
     bound = run.gates.bound(run.config.predict.max_error if max_error is None else max_error)
@@ -42,15 +63,29 @@ def predict_pictures(
             rows = iter(answer_rows(run, prediction, bound) if prediction else ())
             for path, image in zip(batch, images, strict=True):
                 failed = isinstance(image, UnreadablePicture)
-                row = [""] * 6 + ["review", f"unreadable: {image.cause}"] if isinstance(image, UnreadablePicture) else next(rows)
+                row = (
+                    [""] * 6 + ["review", f"unreadable: {image.cause}"]
+                    if isinstance(image, UnreadablePicture)
+                    else next(rows)
+                )
                 add([str(path), *row])
                 counts["unreadable" if failed else row[-1] or "accepted"] += 1
             if maps and prediction:
-                readable = [path for path, image in zip(batch, images, strict=True) if isinstance(image, np.ndarray)]
-                in_parallel(lambda pair: _save_overlay(run, *pair, maps), zip(readable, prediction.attention_map, strict=True))
+                readable = [
+                    path
+                    for path, image in zip(batch, images, strict=True)
+                    if isinstance(image, np.ndarray)
+                ]
+                in_parallel(
+                    lambda pair: _save_overlay(run, *pair, maps),
+                    zip(readable, prediction.attention_map, strict=True),
+                )
     for note in (*run.notes, describe_bound(bound, run.config.data.certification)):
         say(note)
-    say(f"Wrote {len(paths)} rows to {out}: " + ", ".join(f"{count} {kind}" for kind, count in counts.most_common()))
+    say(
+        f"Wrote {len(paths)} rows to {out}: "
+        + ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
+    )
     return counts["unreadable"]
 
 
@@ -63,13 +98,19 @@ def collect_pictures(inputs: Sequence[Path], skip: Path | None = None) -> list[s
         if path.is_dir():
             found += map(str, find_pictures(path, skip))
         else:
-            found += map(str, listed_paths(path) if path.suffix.lower() in (".csv", ".tsv") else [path])
+            found += map(
+                str, listed_paths(path) if path.suffix.lower() in (".csv", ".tsv") else [path]
+            )
     if not found:
-        raise BabnError(f"There are no JPEG, PNG, TIFF, BMP or WebP pictures in {', '.join(map(str, inputs))}.")
+        raise BabnError(
+            f"There are no JPEG, PNG, TIFF, BMP or WebP pictures in {', '.join(map(str, inputs))}."
+        )
     return found
 
 
-def answer_files(run: Classifier, paths: Sequence[str], batch_size: int | None = None) -> Iterator[Batch]:
+def answer_files(
+    run: Classifier, paths: Sequence[str], batch_size: int | None = None
+) -> Iterator[Batch]:
     def read(path: Path) -> np.ndarray | UnreadablePicture:
         try:
             return read_picture(path, run.config.data)
@@ -89,15 +130,27 @@ def answer_files(run: Classifier, paths: Sequence[str], batch_size: int | None =
 def answer_rows(run: Classifier, prediction: Prediction, bound: Bound) -> Iterator[list[str]]:
     numbers = np.stack([getattr(prediction, name) for name in ANSWER_COLUMNS[1:5]], axis=1)
     reasons = run.gates.reasons(prediction, bound)
-    for label, values, branch, reason in zip(prediction.label, numbers, prediction.branch, reasons, strict=True):
+    for label, values, branch, reason in zip(
+        prediction.label, numbers, prediction.branch, reasons, strict=True
+    ):
         decision = "review" if reason else "accept"
-        yield [run.class_names[label], *(f"{abs(value):.6f}" for value in values), BRANCH_NAMES[branch], decision, str(reason)]
+        yield [
+            run.class_names[label],
+            *(f"{abs(value):.6f}" for value in values),
+            BRANCH_NAMES[branch],
+            decision,
+            str(reason),
+        ]
 
 
 def overlay_name(path: Path) -> str:
     """The folder and the name, to recognise it by, and a digest of the whole path, to keep it apart."""
     whole = path.absolute()
-    readable = f"{whole.parent.name}_{whole.name}".lstrip("._").encode(errors="ignore")[-200:].decode(errors="ignore")
+    readable = (
+        f"{whole.parent.name}_{whole.name}".lstrip("._")
+        .encode(errors="ignore")[-200:]
+        .decode(errors="ignore")
+    )
     return f"{readable}.{hashlib.sha256(bytes(whole)).hexdigest()[:12]}.png"
 
 
@@ -105,4 +158,6 @@ def _save_overlay(run: Classifier, path: Path, attention_map: np.ndarray, folder
     picture = open_picture(path, _MAX_OVERLAY_SIDE // 2)
     picture.thumbnail((_MAX_OVERLAY_SIDE, _MAX_OVERLAY_SIDE))
     with replacing(folder / overlay_name(path)) as file:
-        overlay(picture, attention_map, seen_box(picture.size, run.config.data.crop)).save(file, "PNG", compress_level=1)
+        overlay(picture, attention_map, seen_box(picture.size, run.config.data.crop)).save(
+            file, "PNG", compress_level=1
+        )

@@ -31,19 +31,27 @@ def predict_table(run: Regressor, inputs: Sequence[Path], out: Path) -> None:
             for rows, columns, decimal in read_chunks(sheet, features):
                 estimates = np.stack(run.estimate(run.encoding.encode(columns)), axis=1).tolist()
                 for row, values in zip(rows, estimates, strict=True):
-                    own = [_with_point(cell, decimal) if "," in cell and i not in text else cell for i, cell in enumerate(row.cells)]
+                    own = [
+                        _with_point(cell, decimal) if "," in cell and i not in text else cell
+                        for i, cell in enumerate(row.cells)
+                    ]
                     add([*own, *(f"{value:.10g}" for value in values)])
                 for column in features:
                     if len(odd := np.flatnonzero(column.unknown(columns[column.name]))):
                         total, named = unknown.get(column, (0, []))
-                        named += [f"line {rows[i].line} ('{rows[i].cells[places[column]]}')" for i in odd[: _LINES_NAMED - len(named)]]
+                        named += [
+                            f"line {rows[i].line} ('{rows[i].cells[places[column]]}')"
+                            for i in odd[: _LINES_NAMED - len(named)]
+                        ]
                         unknown[column] = total + len(odd), named
                 count += len(rows)
             if not count:
                 raise BabnError(f"{inputs[0]} has a header but no rows.")
     for column, (total, named) in unknown.items():
         problem = "an unseen category" if column.categories else "an empty cell"
-        say(f"'{column.name}' has {problem} in {total} rows, which are predicted without it: {some(named)}")
+        say(
+            f"'{column.name}' has {problem} in {total} rows, which are predicted without it: {some(named)}"
+        )
     for note in run.notes:
         say(note)
     say(f"Wrote {count} rows to {out}, with the columns {', '.join(added)}")

@@ -16,7 +16,9 @@ def subset(count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[: np.clip(count // 15, 8, 100)])
 
 
-def under_damage(run: Classifier, images: np.ndarray, labels: np.ndarray, num_samples: int) -> dict[str, Any]:
+def under_damage(
+    run: Classifier, images: np.ndarray, labels: np.ndarray, num_samples: int
+) -> dict[str, Any]:
     """Accuracy and mean uncertainty as noise and blur rise."""
     noise = np.random.default_rng(0).normal(0, 255, images.shape)
 
@@ -28,12 +30,20 @@ def under_damage(run: Classifier, images: np.ndarray, labels: np.ndarray, num_sa
     clean = measure(0, images)
     return {
         "count": len(images),
-        "noise": [clean, *(measure(level, (images + level * noise).clip(0, 255).astype(np.uint8)) for level in NOISE)],
+        "noise": [
+            clean,
+            *(
+                measure(level, (images + level * noise).clip(0, 255).astype(np.uint8))
+                for level in NOISE
+            ),
+        ],
         "blur": [clean, *(measure(level, _blur(images, level)) for level in BLUR)],
     }
 
 
-def map_faithfulness(run: Classifier, images: np.ndarray, maps: np.ndarray, guesses: np.ndarray) -> dict[str, Any]:
+def map_faithfulness(
+    run: Classifier, images: np.ndarray, maps: np.ndarray, guesses: np.ndarray
+) -> dict[str, Any]:
     """The mean probability of the guess as pixels are deleted, or inserted, in each map's order.
 
     Hidden pixels show a heavily blurred copy. A faithful map has a low deletion score and a high
@@ -55,9 +65,17 @@ def map_faithfulness(run: Classifier, images: np.ndarray, maps: np.ndarray, gues
 
     scores = {}
     for name, coarse in rivals.items():
-        fine = np.stack([np.asarray(Image.fromarray(one).resize((side, side), Image.Resampling.BILINEAR)) for one in coarse])
+        fine = np.stack(
+            [
+                np.asarray(Image.fromarray(one).resize((side, side), Image.Resampling.BILINEAR))
+                for one in coarse
+            ]
+        )
         ranks = np.argsort(np.argsort(-fine.reshape(len(fine), -1))).reshape(*fine.shape, 1)
-        scores[name] = {"deletion": mean_probability(ranks, blurred, images), "insertion": mean_probability(ranks, images, blurred)}
+        scores[name] = {
+            "deletion": mean_probability(ranks, blurred, images),
+            "insertion": mean_probability(ranks, images, blurred),
+        }
     return {"count": len(images), "scores": scores}
 
 

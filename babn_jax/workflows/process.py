@@ -23,7 +23,9 @@ class Cluster(NamedTuple):
     process_id: int | None
 
 
-def set_up(backend: str | None = None, cluster: Cluster | None = None, split_cpu: bool = False) -> None:
+def set_up(
+    backend: str | None = None, cluster: Cluster | None = None, split_cpu: bool = False
+) -> None:
     """Choose the backend, switch the compilation cache on, and print where the work will run.
 
     Args:

@@ -40,7 +40,9 @@ class Estimate(NamedTuple):
 class Regressor:
     """What `load` returns for a table."""
 
-    def __init__(self, settings: Settings, variables: Any, calibration: dict[str, np.ndarray]) -> None:
+    def __init__(
+        self, settings: Settings, variables: Any, calibration: dict[str, np.ndarray]
+    ) -> None:
         assert settings.encoding is not None
         self.settings, self.config, self.encoding = settings, settings.config, settings.encoding
         self.model, self.variables = build_regressor(self.config.model), variables
@@ -53,17 +55,23 @@ class Regressor:
         names = [column.name for column in features]
         if not hasattr(table, "keys"):
             if np.ndim(table) != 2 or np.shape(table)[1] != len(names):
-                raise BabnError(f"predict takes rows of {len(names)} values ({some(names, 20)}), not {np.shape(table)}.")
+                raise BabnError(
+                    f"predict takes rows of {len(names)} values ({some(names, 20)}), not {np.shape(table)}."
+                )
             table = dict(zip(names, np.asarray(table).T, strict=True))
         if missing := [name for name in names if name not in table]:
             raise BabnError(f"The table has no column {some(map(repr, missing))}.")
         columns = {
-            column.name: categories(table[column.name]) if column.categories else np.asarray(table[column.name], float)
+            column.name: categories(table[column.name])
+            if column.categories
+            else np.asarray(table[column.name], float)
             for column in features
         }
         return self.estimate(self.encoding.encode(columns), num_samples, seed)
 
-    def estimate(self, inputs: np.ndarray, num_samples: int | None = None, seed: int = 0) -> Estimate:
+    def estimate(
+        self, inputs: np.ndarray, num_samples: int | None = None, seed: int = 0
+    ) -> Estimate:
         """Predict for rows that are already encoded."""
         if not len(inputs):
             raise BabnError("predict needs at least one row.")
@@ -76,11 +84,17 @@ class Regressor:
         half_width = self.calibration.get("half_width", _NORMAL_95) * np.hypot(*deviations)
         return Estimate(mean, deviations[0], deviations[1], mean - half_width, mean + half_width)
 
-    def mixture(self, inputs: np.ndarray, num_samples: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def mixture(
+        self, inputs: np.ndarray, num_samples: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the means and variances (T x members, N) of the predicted mixture."""
         sampled = self._sampler(num_samples).samples(inputs, seed=0)
-        means, variances = (part.swapaxes(1, 2).reshape(-1, len(inputs)).astype(np.float64) for part in sampled)
-        means, variances = _widen(means, self._noise(variances), self.calibration.get("spread", 1.0))
+        means, variances = (
+            part.swapaxes(1, 2).reshape(-1, len(inputs)).astype(np.float64) for part in sampled
+        )
+        means, variances = _widen(
+            means, self._noise(variances), self.calibration.get("spread", 1.0)
+        )
         target = self.encoding.target
         return target.mean + target.scale * means, target.scale**2 * variances
 
@@ -95,15 +109,28 @@ class Regressor:
 
     def _noise(self, variances: np.ndarray) -> np.ndarray:
         """A network trained on squared error has one noise level, that of its training residuals."""
-        return np.full_like(variances, self.calibration["noise"]) if "noise" in self.calibration else variances
+        return (
+            np.full_like(variances, self.calibration["noise"])
+            if "noise" in self.calibration
+            else variances
+        )
 
     def _sampler(self, num_samples: int | None) -> Sampler:
         count = self.config.predict.samples if num_samples is None else num_samples
         if not 1 <= count <= MAX_SAMPLES:
-            raise BabnError(f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {count}.")
+            raise BabnError(
+                f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {count}."
+            )
         if count not in self._samplers:
             row = np.zeros(self.encoding.width, np.float32)
-            self._samplers[count] = Sampler(self.model.apply, self.variables, row, count, self.config.predict.masks, min_tile=128)
+            self._samplers[count] = Sampler(
+                self.model.apply,
+                self.variables,
+                row,
+                count,
+                self.config.predict.masks,
+                min_tile=128,
+            )
         return self._samplers[count]
 
 
@@ -113,7 +140,9 @@ def calibrate_intervals(run: Regressor, splits: Splits) -> dict[str, np.ndarray]
 
     stored = run.calibration
     if not run.config.model.learn_noise:
-        residuals = (run.estimate(splits.train.inputs).mean - splits.train.targets) / run.encoding.target.scale
+        residuals = (
+            run.estimate(splits.train.inputs).mean - splits.train.targets
+        ) / run.encoding.target.scale
         stored["noise"] = np.asarray(max(np.mean(residuals**2), 1e-6))
     order = np.random.default_rng(run.config.seed).permutation(len(splits.calibration))
     held_out = splits.calibration.take(order[:_MAX_CALIBRATION_ROWS])

@@ -18,7 +18,9 @@ def load(folder: str | os.PathLike[str]) -> Any:
     folder = Path(folder)
     settings = read_settings(folder)
     if not (folder / CALIBRATION).exists():
-        raise BabnError(f"The run in {folder} has not finished. Repeat its train command to resume it.")
+        raise BabnError(
+            f"The run in {folder} has not finished. Repeat its train command to resume it."
+        )
     variables = unflatten_dict(load_arrays(folder / WEIGHTS), sep="/")
     kind = Regressor if settings.config.is_regression else Classifier
     return kind(settings, variables, load_arrays(folder / CALIBRATION))
@@ -27,5 +29,7 @@ def load(folder: str | os.PathLike[str]) -> Any:
 def load_classifier(folder: Path, purpose: str) -> Classifier:
     run = load(folder)
     if not isinstance(run, Classifier):
-        raise BabnError(f"{purpose} needs an image classifier, and {folder} holds a regression run.")
+        raise BabnError(
+            f"{purpose} needs an image classifier, and {folder} holds a regression run."
+        )
     return run

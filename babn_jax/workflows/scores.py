@@ -35,9 +35,19 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, An
         "temperature": dict(zip(BRANCH_NAMES, run.temperature.tolist(), strict=False)),
         "before_temperature": _calibration(answers.uncalibrated.probs, labels),
         "ablation": _ablation(answers, labels),
-        "branch_share": {name: float(np.mean(final.branch == n)) for n, name in enumerate(BRANCH_NAMES)},
+        "branch_share": {
+            name: float(np.mean(final.branch == n)) for n, name in enumerate(BRANCH_NAMES)
+        },
         "selective": {
-            name: _selective(doubt, (answers.dropout_off.perception_probs if name == "dropout-off confidence" else final.probs).argmax(1) == labels)
+            name: _selective(
+                doubt,
+                (
+                    answers.dropout_off.perception_probs
+                    if name == "dropout-off confidence"
+                    else final.probs
+                ).argmax(1)
+                == labels,
+            )
             for name, doubt in doubts(final, answers.dropout_off).items()
         },
         "conformal": [_conformal(run, final.probs, labels, coverage) for coverage in COVERAGES],
@@ -68,7 +78,10 @@ def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> dict
         "count": len(reasons),
         "accepted": float(np.mean(reasons == "")),
         "scores": {
-            name: {"auroc": metrics.auroc(ours, theirs), "fpr_at_95_tpr": metrics.fpr_at_tpr(ours, theirs)}
+            name: {
+                "auroc": metrics.auroc(ours, theirs),
+                "fpr_at_95_tpr": metrics.fpr_at_tpr(ours, theirs),
+            }
             for (name, ours), theirs in pairs
         },
     }
@@ -91,7 +104,10 @@ def _calibration(probs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
 def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
     """Each way of answering, with its gain in top-1 over the entropy rule."""
     sampled, plain = answers.calibrated, answers.dropout_off
-    ways = {"perception, dropout off": plain.perception_probs, "perception, MC": sampled.perception_probs}
+    ways = {
+        "perception, dropout off": plain.perception_probs,
+        "perception, MC": sampled.perception_probs,
+    }
     baseline = sampled.perception_probs
     if sampled.attention_probs is not None:
         branches = sampled.attention_probs, sampled.perception_probs
@@ -106,7 +122,11 @@ def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
         }
     return {
         name: _accuracy(probs, labels)
-        | {"gain": metrics.paired_difference(probs.argmax(1) == labels, baseline.argmax(1) == labels)._asdict()}
+        | {
+            "gain": metrics.paired_difference(
+                probs.argmax(1) == labels, baseline.argmax(1) == labels
+            )._asdict()
+        }
         for name, probs in ways.items()
     }
 
@@ -117,18 +137,28 @@ def _selective(doubt: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
     return {
         "aurc": metrics.aurc(doubt, correct),
         "augrc": metrics.augrc(doubt, correct),
-        "coverage_at_risk": {f"{risk:g}": metrics.coverage_at_risk(doubt, correct, risk) for risk in RISKS},
+        "coverage_at_risk": {
+            f"{risk:g}": metrics.coverage_at_risk(doubt, correct, risk) for risk in RISKS
+        },
         "curve": {name: _short(values[points]) for name, values in curve._asdict().items()},
     }
 
 
-def _conformal(run: Classifier, probs: np.ndarray, labels: np.ndarray, coverage: float) -> dict[str, Any]:
+def _conformal(
+    run: Classifier, probs: np.ndarray, labels: np.ndarray, coverage: float
+) -> dict[str, Any]:
     try:
-        sets = metrics.prediction_sets(probs, run.gates.stored.get("held_out_true_probs", []), coverage)
+        sets = metrics.prediction_sets(
+            probs, run.gates.stored.get("held_out_true_probs", []), coverage
+        )
     except ValueError as too_few:
         return {"asked": coverage, "refused": str(too_few)}
     covered = sets[np.arange(len(labels)), labels]
-    return {"asked": coverage, "coverage": float(covered.mean()), "mean_size": float(sets.sum(axis=1).mean())}
+    return {
+        "asked": coverage,
+        "coverage": float(covered.mean()),
+        "mean_size": float(sets.sum(axis=1).mean()),
+    }
 
 
 def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> dict[str, Any]:
@@ -147,11 +177,19 @@ def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> 
 
 def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -> dict[str, Any]:
     right = guesses == labels
-    true, guessed, hits = (np.bincount(part, minlength=len(names)).tolist() for part in (labels, guesses, labels[right]))
+    true, guessed, hits = (
+        np.bincount(part, minlength=len(names)).tolist()
+        for part in (labels, guesses, labels[right])
+    )
     confusions = collections.Counter(zip(labels[~right], guesses[~right], strict=True))
     return {
         "classes": [
-            {"name": name, "count": count, "recall": hit / count if count else None, "precision": hit / said if said else None}
+            {
+                "name": name,
+                "count": count,
+                "recall": hit / count if count else None,
+                "precision": hit / said if said else None,
+            }
             for name, count, said, hit in zip(names, true, guessed, hits, strict=True)
         ],
         "confusions": [

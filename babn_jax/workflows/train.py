@@ -16,13 +16,14 @@ from babn_jax.data.sources import absolute, read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.data.table_source import read_regression
 from babn_jax.errors import BabnError
+from babn_jax.files import write_json
 from babn_jax.models.build import build_classifier
 from babn_jax.workflows import folder as files
 from babn_jax.workflows.arrays import save_arrays
 from babn_jax.workflows.calibrate import calibrate
 from babn_jax.workflows.classifier import Classifier
 from babn_jax.workflows.decisions import describe_bound
-from babn_jax.workflows.initial_weights import initial_variables
+from babn_jax.workflows.initial_weights import initial_variables, keep_parents_data_in_training
 from babn_jax.workflows.jobs import classification_job, regression_job
 from babn_jax.workflows.loop import Job, run_job
 from babn_jax.workflows.regressor import Regressor, calibrate_intervals
@@ -38,6 +39,7 @@ class _Task(NamedTuple):
     splits: Splits
     job: Callable[[], Job]
     calibrate: Callable[[Any], dict[str, np.ndarray]]
+    inherited: frozenset[str] = frozenset()  # files that the starting weights were fitted on
 
 
 def train(config: Config, workdir: str | os.PathLike[str]) -> Any:
@@ -46,7 +48,9 @@ def train(config: Config, workdir: str | os.PathLike[str]) -> Any:
     config = config.replace({"data.sources": [absolute(source) for source in config.data.sources]})
     files.check_same_config(workdir, config)
     task = _regression(config) if config.is_regression else _classification(config, workdir)
-    sizes = ", ".join(f"{len(part)} {name}" for name, part in task.splits._asdict().items() if len(part))
+    sizes = ", ".join(
+        f"{len(part)} {name}" for name, part in task.splits._asdict().items() if len(part)
+    )
     say(f"Examples: {sizes}")
 
     # Built before the folder is claimed, so that a mistake in it leaves no run behind.
@@ -72,32 +76,51 @@ def train(config: Config, workdir: str | os.PathLike[str]) -> Any:
 def _finish(workdir: Path, task: _Task, variables: Any) -> None:
     save_arrays(workdir / files.WEIGHTS, variables)
     if task.splits.train.digests is not None:
-        files.write_seen(workdir, {name: part.digests for name, part in task.splits._asdict().items()})
+        seen = {
+            name: part.digests.astype(str).tolist() for name, part in task.splits._asdict().items()
+        }
+        write_json(workdir / files.SEEN, seen | {"inherited": sorted(task.inherited)})
     # Written last: its presence marks the run as finished.
     save_arrays(workdir / files.CALIBRATION, task.calibrate(variables))
     (workdir / files.CHECKPOINT).unlink()
 
 
 def _classification(config: Config, workdir: Path) -> _Task:
-    dataset = read_images(config.data)
+    dataset, inherited = keep_parents_data_in_training(read_images(config.data), config)
     splits = split(dataset, config.data, config.seed)
     if len(np.unique(splits.train.targets)) < 2:
-        raise BabnError("Training needs images of at least two classes outside the test and validation parts.")
+        raise BabnError(
+            "Training needs images of at least two classes outside the test and validation parts."
+        )
     model = build_classifier(config.model, len(dataset.class_names))
-    settings = files.Settings(config=config, class_names=dataset.class_names, data_fingerprint=splits.fingerprint())
+    settings = files.Settings(
+        config=config, class_names=dataset.class_names, data_fingerprint=splits.fingerprint()
+    )
 
     def job() -> Job:
         # A resumed run takes its weights from the checkpoint, and needs no network.
-        fresh = config.replace({"model.start_from": None}) if (workdir / files.CHECKPOINT).exists() else config
+        fresh = (
+            config.replace({"model.start_from": None})
+            if (workdir / files.CHECKPOINT).exists()
+            else config
+        )
         variables = initial_variables(fresh, model, splits.train, dataset.class_names)
         return classification_job(config, model, variables, splits.train)
 
-    return _Task(settings, splits, job, lambda variables: calibrate(Classifier(settings, variables, {}), splits))
+    return _Task(
+        settings,
+        splits,
+        job,
+        lambda variables: calibrate(Classifier(settings, variables, {}), splits),
+        inherited,
+    )
 
 
 def _regression(config: Config) -> _Task:
     encoding, splits = read_regression(config)
-    settings = files.Settings(config=config, encoding=encoding, data_fingerprint=splits.fingerprint())
+    settings = files.Settings(
+        config=config, encoding=encoding, data_fingerprint=splits.fingerprint()
+    )
     return _Task(
         settings,
         splits,
@@ -114,6 +137,9 @@ def _show_bound(run: Classifier) -> None:
     counts = run.gates.by_class(bound, len(run.class_names))
     miss_rates = counts[:, 2] / counts[:, 0].clip(1)
     worst = np.sort(np.argsort(-miss_rates, kind="stable")[:_MAX_CLASSES_SHOWN])
-    rows = [(run.class_names[k], *counts[k], f"{miss_rates[k]:.0%}" if counts[k, 0] else "unknown") for k in worst]
+    rows = [
+        (run.class_names[k], *counts[k], f"{miss_rates[k]:.0%}" if counts[k, 0] else "unknown")
+        for k in worst
+    ]
     first = "class" if len(worst) == len(counts) else f"class (worst {len(worst)})"
     show_table([first, "held out", "accepted", "accepted and wrong", "miss rate"], rows)

@@ -1,0 +1,194 @@
+"""Simulating rounds of labelling on a labelled set, always beside random choice."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from babn_jax.config import Config
+from babn_jax.console import progress, say, show_table
+from babn_jax.data.batches import Order
+from babn_jax.data.pictures import fit_array
+from babn_jax.data.sources import read_images
+from babn_jax.data.splits import Splits, split
+from babn_jax.errors import BabnError
+from babn_jax.files import write_bytes, write_json
+from babn_jax.maths.acquisition import STRATEGIES
+from babn_jax.models.arithmetic import choose_arithmetic
+from babn_jax.models.build import build_classifier
+from babn_jax.report.charts import band_chart
+from babn_jax.steps.classification import classification_step
+from babn_jax.steps.optimizers import build_optimizer
+from babn_jax.steps.predictor import UNCALIBRATED, Prediction, Predictor
+from babn_jax.steps.train import Batch, init_state, with_resident_data
+from babn_jax.workflows.folder import locked
+from babn_jax.workflows.initial_weights import initial_variables
+
+RESULTS = "simulation.json"
+
+
+class Rounds(NamedTuple):
+    start: int  # random labels to begin with
+    count: int  # labels added in each round
+    rounds: int
+
+
+def simulate(
+    config: Config, workdir: Path, strategies: Sequence[str], rounds: Rounds, seeds: int
+) -> dict[str, Any]:
+    """Return and save each round's accuracy. Repeating the call resumes, or adds seeds and strategies."""
+    if config.is_regression:
+        raise BabnError("simulate is for image classifiers.")
+    dataset = read_images(config.data)
+    splits = split(dataset, config.data, config.seed)
+    sizes = [rounds.start + number * rounds.count for number in range(rounds.rounds + 1)]
+    if sizes[-1] > len(splits.train):
+        raise BabnError(
+            f"These rounds need {sizes[-1]} images, and the pool has {len(splits.train)}."
+        )
+    if not len(splits.test):
+        raise BabnError(
+            "simulate needs test images: give the data a test part, or set --config.data.test=0.2."
+        )
+    plan = {"config": config.model_dump(mode="json"), "labels": sizes, "data": splits.fingerprint()}
+    names, path = list(dict.fromkeys(["random", *strategies])), workdir / RESULTS
+
+    with locked(workdir), progress("Simulating", seeds * len(names) * len(sizes)) as show:
+        results = _resume(path, plan)
+        learner, done = _Learner(config, splits, dataset.class_names), 0
+        for seed in range(seeds):
+            for name in names:
+                history = results["runs"].setdefault(name, {}).setdefault(str(seed), [])
+                for number in range(len(history), len(sizes)):
+                    labelled = [row for record in history for row in record["next"]]
+                    history.append(learner.one_round(name, seed, labelled, rounds))
+                    write_json(path, results)
+                    show(done + number + 1)
+                done += len(sizes)
+    _summarise(results, names, seeds, workdir)
+    return results
+
+
+def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    try:
+        results = json.loads(path.read_bytes()) if path.exists() else {**plan, "runs": {}}
+    except ValueError as error:
+        raise BabnError(f"{path} is damaged.") from error
+    if any(results.get(key) != value for key, value in plan.items()):
+        raise BabnError(f"{path.parent} holds a different simulation. Choose another --workdir.")
+    return results
+
+
+class _Learner:
+    """Trains afresh on some rows of the pool. The pool's shape is fixed, so it compiles once."""
+
+    def __init__(self, config: Config, splits: Splits, class_names: tuple[str, ...]) -> None:
+        def in_memory(part: Any) -> Any:
+            return dataclasses.replace(
+                part, inputs=np.array([fit_array(x, config.data) for x in np.asarray(part.inputs)])
+            )
+
+        self._config, self._names, self._splits = (
+            config,
+            class_names,
+            Splits(*map(in_memory, splits)),
+        )
+        self._model = build_classifier(config.model, len(class_names))
+        self._optimizer = build_optimizer(
+            config.train, config.train.steps, config.model.frozen_trunk
+        )
+        arithmetic = choose_arithmetic(config.train.precision)
+        step = classification_step(
+            self._model, self._optimizer, config, config.data.image_size, arithmetic
+        )
+        self._step = jax.jit(with_resident_data(step))
+        self._pool = jax.device_put((self._splits.train.inputs, self._splits.train.targets))
+        self._starts: dict[int, Any] = {}
+        self._predictor = Predictor(self._model, self._start(0), config, config.predict.samples)
+
+    def one_round(
+        self, strategy: str, seed: int, chosen: list[int], rounds: Rounds
+    ) -> dict[str, Any]:
+        pool = self._splits.train
+        shuffled = np.random.default_rng(seed).permutation(len(pool))
+        labelled = np.concatenate([shuffled[: rounds.start], chosen]).astype(np.int32)
+        self._train(seed, labelled)
+        parts = {"test": self._splits.test, "validation": self._splits.calibration}
+        record = {
+            name: float(np.mean(self._predict(part.inputs).label == part.targets))
+            for name, part in parts.items()
+            if len(part)
+        }
+        rest = shuffled[~np.isin(shuffled, labelled)]
+        if strategy != "random" and len(rest):
+            key = jax.random.fold_in(jax.random.key(seed), len(labelled))
+            scores = STRATEGIES[strategy](key, self._predict(pool.inputs[rest]).uncertainty)
+            rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
+        return {**record, "next": rest[: rounds.count].tolist()}
+
+    def _start(self, seed: int) -> Any:
+        if seed not in self._starts:
+            config = self._config.replace({"seed": seed})
+            self._starts = {
+                seed: initial_variables(config, self._model, self._splits.train, self._names)
+            }
+        return self._starts[seed]
+
+    def _train(self, seed: int, labelled: np.ndarray) -> None:
+        train, key = self._config.train, jax.random.key(seed)
+        state = jax.device_put(init_state(self._start(seed), self._optimizer))
+        order = Order(
+            len(labelled),
+            seed,
+            self._splits.train.targets[labelled] if train.balance_classes else None,
+        )
+        for number in range(train.steps):
+            index, epoch = order.draw(number * train.batch_size, train.batch_size)
+            state, _ = self._step(state, Batch(*self._pool, labelled[index], epoch), key)
+        self._predictor.sampler.use({"params": state.params, **state.model_state})
+
+    def _predict(self, images: np.ndarray) -> Prediction:
+        return self._predictor(images, 0, [UNCALIBRATED])[0]
+
+
+def _summarise(results: dict[str, Any], names: list[str], seeds: int, workdir: Path) -> None:
+    from scipy.special import stdtrit
+
+    bands = {}
+    for name in names:
+        accuracy = np.array(
+            [
+                [record["test"] for record in results["runs"][name][str(seed)]]
+                for seed in range(seeds)
+            ]
+        )
+        margin = (
+            stdtrit(seeds - 1, 0.975) * accuracy.std(axis=0, ddof=1) / seeds**0.5
+            if seeds > 1
+            else 0 * accuracy[0]
+        )
+        bands[name] = accuracy.mean(axis=0), margin
+    rows = [
+        [size, *(f"{mean[i]:.1%} ± {margin[i]:.1%}" for mean, margin in bands.values())]
+        for i, size in enumerate(results["labels"])
+    ]
+    show_table(["labels", *names], rows)
+    for name in names[1:]:
+        reached = np.flatnonzero(bands[name][0] >= bands["random"][0][-1])
+        when = (
+            f"reaches it with {results['labels'][reached[0]]}"
+            if len(reached)
+            else "does not reach it"
+        )
+        say(
+            f"Random choice ends at {bands['random'][0][-1]:.1%} with {results['labels'][-1]} labels; {name} {when}."
+        )
+    write_bytes(
+        workdir / "simulation.png",
+        band_chart(results["labels"], bands, "labels", "test accuracy, 95% interval"),
+    )
+    say(f"Plot: {workdir / 'simulation.png'}")

@@ -1,0 +1,124 @@
+"""Choosing the unlabelled pictures that are most worth labelling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from babn_jax.console import say
+from babn_jax.data.csv_files import open_sheet, write_sheet
+from babn_jax.data.picture_lists import SUGGESTED, list_csv, list_folder
+from babn_jax.data.pictures import PictureFiles, digest, in_parallel
+from babn_jax.data.sources import is_picture_source
+from babn_jax.errors import BabnError, some
+from babn_jax.maths.acquisition import STRATEGIES
+from babn_jax.report.galleries import card
+from babn_jax.report.pages import write_page
+from babn_jax.workflows.classifier import Classifier
+from babn_jax.workflows.folder import check_output, read_seen
+from babn_jax.workflows.predict import answer_files, collect_pictures
+from babn_jax.workflows.run import load_classifier
+
+_MAX_ON_SHEET = 300
+
+
+def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy: str) -> None:
+    """Write a CSV with an empty `label` column, and a contact sheet beside it."""
+    run, sheet = load_classifier(workdir, "suggest"), out.with_name(f"{out.stem}.html")
+    if out.suffix.lower() != ".csv":
+        raise BabnError(f"--out names the CSV to write, such as to_label.csv, not {out}.")
+    check_output(out, pool, workdir)
+    _keep_typed_labels(out)
+    paths = _new_pictures(collect_pictures(pool), read_seen(workdir) | _labelled_since(run))
+    scores, guesses = _score(run, paths, strategy)
+    best = np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]
+    if not len(best):
+        raise BabnError(
+            "The pool has no readable picture that is not already labelled or held out."
+        )
+    chosen = [Path(paths[index]).absolute() for index in best]
+
+    _keep_typed_labels(out)  # again: someone may have saved it while the pool was being scored
+    with write_sheet(out, ["path", "label", "guess", "score", SUGGESTED]) as add:
+        for path, index in zip(chosen, best, strict=True):
+            add([str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy])
+    images = np.asarray(PictureFiles(np.array(chosen[:_MAX_ON_SHEET]), run.config.data))
+    answers = run.predict(images)
+    shown = [
+        card(answers, i, image, run.class_names, f"row {i + 2}: {chosen[i]}")
+        for i, image in enumerate(images)
+    ]
+    write_page(
+        sheet,
+        "contact_sheet.html",
+        title="Pictures to label",
+        listing=out.name,
+        shown=shown,
+        count=len(chosen),
+    )
+    say(f"Wrote {len(chosen)} suggestions to {out}, and their pictures to {sheet}")
+
+
+def _keep_typed_labels(path: Path) -> None:
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        with open_sheet(path, ["path", "label"]) as sheet:
+            place = sheet.column("label") or 0
+            typed = any(row.cells[place].strip() for row in sheet.rows)
+    except BabnError:
+        raise BabnError(
+            f"{path} exists and is not a list of suggestions. Choose another --out."
+        ) from None
+    if typed:
+        raise BabnError(f"{path} holds typed labels, which would be lost. Choose another --out.")
+
+
+def _labelled_since(run: Classifier) -> set[str]:
+    """The run's sources may have grown since it trained, and it left some of their files out."""
+    sources = [Path(source) for source in run.config.data.sources if is_picture_source(source)]
+    entries = [
+        entry
+        for path in sources
+        if path.exists()
+        for entry in (list_folder if path.is_dir() else list_csv)(path)
+    ]
+    return {digest(entry.path) for entry in entries if entry.path.is_file()}
+
+
+def _new_pictures(paths: list[str], seen: set[str]) -> list[str]:
+    """Drop what is already labelled, and all but the first copy of each file."""
+
+    def identify(path: str) -> str:
+        try:
+            return digest(Path(path)) if Path(path).is_file() else path
+        except OSError:
+            return path  # reported as unreadable when it is scored
+
+    new = []
+    for start in range(0, len(paths), 256):
+        part = paths[start : start + 256]
+        for path, key in zip(part, in_parallel(identify, part), strict=True):
+            if key not in seen:
+                seen.add(key)
+                new.append(path)
+    if len(new) < len(paths):
+        say(f"Passed over {len(paths) - len(new)} pictures that are labelled, held out, or copies.")
+    return new
+
+
+def _score(run: Classifier, paths: list[str], strategy: str) -> tuple[np.ndarray, np.ndarray]:
+    scores, guesses, start = np.full(len(paths), -np.inf), np.zeros(len(paths), int), 0
+    for batch, images, prediction in answer_files(run, paths):
+        if prediction:
+            rows = start + np.flatnonzero([isinstance(image, np.ndarray) for image in images])
+            key = jax.random.fold_in(jax.random.key(run.config.seed), start)
+            scores[rows], guesses[rows] = (
+                STRATEGIES[strategy](key, prediction.uncertainty),
+                prediction.label,
+            )
+        start += len(batch)
+    if unreadable := [paths[index] for index in np.flatnonzero(np.isinf(scores))]:
+        say(f"Passed over {len(unreadable)} unreadable files: {some(unreadable)}")
+    return scores, guesses

@@ -1,0 +1,22 @@
+"""A noisy sine with a gap, on which aleatoric and epistemic uncertainty come apart.
+
+python train.py --config configs/regression_gap.py
+python eval.py --workdir runs/regression_gap
+"""
+
+from babn_jax.config import Config, Data, Model, Predict, Train
+
+config = Config(
+    model=Model(backbone="mlp", widths=(64, 64), members=8, dropout_rate=0.01),
+    data=Data(sources=("gap",)),
+    train=Train(
+        epochs=None,
+        steps=1000,
+        batch_size=100,
+        optimizer="adamw",
+        learning_rate=0.01,
+        weight_decay=0.0,
+        schedule="linear",
+    ),
+    predict=Predict(samples=100),
+)
