@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
-_SOURCE = "digits, cifar10, cifar100, tfds:NAME, or a path: CIFAR binaries, class folders, a CSV of path,label, or a table"
+_SOURCE = (
+    "digits, cifar10, cifar100, tfds:NAME, or a path: CIFAR binaries, class folders, "
+    "a CSV of path,label, or a table"
+)
 STRATEGIES = ("margin", "entropy", "bald", "power_bald", "random")
 
 

@@ -56,17 +56,26 @@ def open_picture(path: Path, needed_side: int) -> Image.Image:
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith(("I", "F")):
-        # Pillow would clip these to 255. Cameras put 10 to 14 bits in 16, and the file does
-        # not say how many, so the picture's own range is stretched.
-        values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
-        low, high = min(0, values.min()), values.max()
-        picture = Image.fromarray(
-            np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8)
-        )
+        picture = Image.fromarray(_to_eight_bits(np.asarray(picture)))
     if not picture.has_transparency_data:
         return picture.convert("RGB")
     canvas = Image.new("RGBA", picture.size, _BACKGROUND)
     return Image.alpha_composite(canvas, picture.convert("RGBA")).convert("RGB")
+
+
+def _to_eight_bits(values: np.ndarray) -> np.ndarray:
+    """Scale deep greys, which Pillow would clip to white.
+
+    Cameras store 12 bits in 16 without saying so; a picture with no value past 4095 counts as one.
+    Other scales are fixed, so that brightness stays comparable. Floats beyond 0 to 1 and negative
+    or 32-bit values have no known range, and are stretched over their own.
+    """
+    whole = values.dtype.kind != "f"
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = min(0.0, float(values.min())), float(values.max())
+    fitting = [top for top in ((4095, 65535) if whole else (1,)) if low == 0 and high <= top]
+    span = fitting[0] if fitting else high - low or 1
+    return np.rint((values - low) * (255 / span)).astype(np.uint8)
 
 
 def seen_box(size: tuple[int, int], crop: float | None) -> tuple[float, float, float, float]:

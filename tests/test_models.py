@@ -1,0 +1,140 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import ROOT, reference_case
+
+import babn_jax as babn
+from babn_jax.maths.sampling import find_sites
+from babn_jax.models.arithmetic import convolve
+from babn_jax.models.layers import Conv, Mode
+from babn_jax.workflows.import_torch import import_state_dict
+from babn_jax.workflows.initial_weights import variable_shapes
+
+CASES = sorted(path.stem for path in (ROOT / "tests" / "reference").glob("*.npz"))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_imported_model_matches_the_authors(name, tmp_path):
+    state, images, expected = reference_case(name)
+    import_state_dict({f"module.{key}": value for key, value in state.items()}, tmp_path)
+    run = babn.load(tmp_path)
+    for found, wanted in zip(run.forward(images), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+    assert run.config.data.mean[0] == (0.485 if name.startswith("imagenet") else 0.4914)
+
+
+def test_the_fast_path_agrees_with_the_plain_forward(tmp_path):
+    import_state_dict(reference_case("cifar_resnet20")[0], tmp_path)
+    run, images = (
+        babn.load(tmp_path),
+        np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8),
+    )
+    plain = run.forward((images / 255 - run.config.data.mean) / run.config.data.std)
+    answer = run.predict(images)
+    np.testing.assert_allclose(
+        answer.perception_probs, jax.nn.softmax(plain.perception_logits), atol=1e-5
+    )
+    np.testing.assert_allclose(answer.attention_map, plain.attention_map, atol=1e-4)
+    assert (answer.epistemic < 1e-6).all() and (answer.attention_std == 0).all()
+    assert any("no dropout" in note for note in run.notes)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda state: state.pop("layer2.1.bn1.bias"), "missing: layer2.1.bn1.bias"),
+        (lambda state: state.update({"extra.weight": np.zeros(1)}), "surplus: extra.weight"),
+        (lambda state: state.update({"layer1.0.se.fc.0.weight": np.zeros(1)}), "SE-ResNet"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
+    state = reference_case("cifar_resnet20")[0] | {"bn1.num_batches_tracked": np.zeros(())}
+    change(state)
+    with pytest.raises(babn.BabnError, match=message):
+        import_state_dict(state, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_checkpoint_files_are_read_without_running_code(tmp_path, zipped):
+    torch = pytest.importorskip("torch")
+    from babn_jax.workflows.import_torch import read_checkpoint
+
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    state = {"module.fc.weight": torch.eye(2)}
+    for name, content in {
+        "full": {"epoch": 3, "state_dict": state},
+        "bare": state,
+        "bad": Payload(),
+    }.items():
+        torch.save(content, tmp_path / name, _use_new_zipfile_serialization=zipped)
+    for name in ("full", "bare"):
+        assert read_checkpoint(tmp_path / name)["module.fc.weight"].tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(babn.BabnError, match="more than tensors"):
+        read_checkpoint(tmp_path / "bad")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_papers_model_has_its_parameters_and_dropout_sites():
+    def build(**changes):
+        return babn.build_classifier(
+            babn.load_config("abn_resnet").model.model_copy(update=changes), 100
+        )
+
+    def mask_shapes(model):
+        images = np.zeros((2, 32, 32, 3), np.float32)
+        sites, _ = find_sites(model.init, jax.random.key(0), (images,))
+        return [site.shape for site in sites]
+
+    shapes = variable_shapes(build(), 32)
+    assert (
+        sum(shape.size for name, shape in shapes.items() if name.startswith("params")) == 3_056_786
+    )
+    assert mask_shapes(build(depth=8)) == [(1, 16, 16, 64), (1, 8, 8, 64)]
+    everywhere = build(depth=8, dropout_sites="everywhere", dropout_unit="channel", attention=False)
+    assert mask_shapes(everywhere) == [(1, 1, 1, 16), (1, 1, 1, 32), (1, 1, 1, 64)]
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "outputs"), [(8, 8, 40), (6, 7, 32), (2, 2, 32), (5, 5, 1)]
+)
+def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(height, width, outputs):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((3, height, width, 32), np.float32)
+    kernel = random.standard_normal((3, 3, 32, outputs), np.float32) / 17
+
+    def results(arithmetic):
+        def function(x, kernel):
+            y = convolve(x, kernel, 1, 1, arithmetic, train=True)
+            return jnp.sin(y).sum(), y
+
+        return jax.tree.leaves(jax.jit(jax.grad(function, (0, 1), has_aux=True))(x, kernel))
+
+    for fast, direct in zip(results("winograd"), results("float32"), strict=True):
+        np.testing.assert_allclose(fast, direct, atol=3e-4)
+
+
+def test_batch_norm_trains_as_pytorchs_does():
+    x = np.random.default_rng(0).normal(2, 3, (4, 2, 2, 1)).astype(np.float32)
+    layer = Conv(1, 1, kernel_init=jax.nn.initializers.ones)
+    y, changed = layer.apply(
+        layer.init(jax.random.key(0), x, Mode()), x, Mode(train=True), mutable="batch_stats"
+    )
+    np.testing.assert_allclose(y, (x - x.mean()) / np.sqrt(x.var() + 1e-5), atol=1e-5)
+    stats = changed["batch_stats"]["norm"]
+    np.testing.assert_allclose(
+        [stats["mean"][0], stats["var"][0]], [0.1 * x.mean(), 0.9 + 0.1 * x.var(ddof=1)], 1e-5
+    )
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "configs").glob("[a-z]*.py")))
+def test_every_preset_loads_and_all_but_the_papers_calibrate(name):
+    config = babn.load_config(name)
+    assert config == babn.load_config(ROOT / "configs" / f"{name}.py")
+    if not config.is_regression:
+        assert babn.build_classifier(config.model, 10).attention is not None
+        assert (config.data.calibration > 0) == (name != "abn_resnet")

@@ -1,0 +1,105 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import babn_jax as babn
+from babn_jax.data.batches import Order
+from babn_jax.steps.classification import augmentation, classification_step
+from babn_jax.steps.optimizers import build_optimizer
+from babn_jax.steps.predictor import image_forward
+from babn_jax.steps.train import repeated
+
+KEY = jax.random.key(0)
+
+
+def test_composed_steps_equal_the_naive_loop_with_the_papers_sgd():
+    random = np.random.default_rng(0)
+    x, y, index = random.normal(size=(9, 2)), random.normal(size=9), random.integers(0, 9, (8, 4))
+
+    def loss(params, state, batch, key):
+        return jnp.mean((batch.inputs @ params["kernel"] - batch.targets) ** 2), (state, {})
+
+    optimizer = build_optimizer(babn.Config().train, total_steps=8)
+    step = babn.with_augmentation(
+        babn.train_step(loss, optimizer), lambda key, batch: batch._replace(inputs=-batch.inputs)
+    )
+    start = babn.init_state({"params": {"kernel": jnp.ones(2)}}, optimizer)
+    state, _ = jax.jit(repeated(babn.with_resident_data(step)))(
+        start, babn.Batch(x, y, index, 0 * index), KEY
+    )
+
+    weights, velocity = np.ones(2), np.zeros(2)
+    for rows, rate in zip(index, [0.1] * 4 + [0.01] * 2 + [0.001] * 2, strict=True):
+        gradient = 2 * -x[rows].T @ (-x[rows] @ weights - y[rows]) / 4 + 1e-4 * weights
+        velocity = 0.9 * velocity + gradient
+        weights = weights - rate * velocity
+    np.testing.assert_allclose(state.params["kernel"], weights, atol=1e-5)
+
+
+def test_each_step_gets_its_own_key():
+    step = babn.train_step(
+        lambda params, state, batch, key: (jax.random.uniform(key), (state, {})), optax.sgd(1)
+    )
+    start = babn.init_state({"params": 0.0}, optax.sgd(1))
+    second, first_metrics = step(start, None, KEY)
+    assert step(start, None, KEY)[1] == first_metrics != step(second, None, KEY)[1]
+
+
+def test_augmentation_gives_shifted_and_flipped_views():
+    config = babn.Config().replace(
+        {"train.shift": 1, "data.mean": (0, 0, 0), "data.std": (1 / 255,) * 3}
+    )
+    image = np.random.default_rng(0).integers(1, 256, (8, 8, 3), np.uint8)
+    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
+    views = {
+        padded[i : i + 8, j : j + 8][:, ::flip].tobytes()
+        for i in range(3)
+        for j in range(3)
+        for flip in (1, -1)
+    }
+    batch = jax.jit(augmentation(config, 8))(KEY, babn.Batch(np.tile(image, (300, 1, 1, 1)), None))
+    assert {np.rint(view).astype(np.uint8).tobytes() for view in np.asarray(batch.inputs)} == views
+
+
+@given(st.integers(1, 30), st.integers(1, 40))
+def test_every_epoch_holds_every_example_once(count, size):
+    order = Order(count, seed=1)
+    stream = np.concatenate([order.draw(step * size, size)[0] for step in range(count)])
+    assert (np.sort(stream.reshape(size, count)) == np.arange(count)).all()
+
+
+def test_balancing_evens_out_the_classes():
+    labels = np.repeat([0, 1, 2], [280, 15, 5])
+    assert np.bincount(labels[Order(300, 0, labels).draw(0, 300)[0]]).tolist() == [100, 100, 100]
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+@pytest.mark.parametrize("preset", ["abn_resnet", "quickstart"])
+def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
+    config = babn.load_config(preset).replace({"model.depth": 8})
+    model, optimizer = babn.build_classifier(config.model, 10), build_optimizer(config.train, 10)
+    images, rows = np.zeros((4, 32, 32, 3), np.uint8), np.arange(4)
+    variables = jax.eval_shape(model.init, KEY, np.float32(images))
+    state = jax.eval_shape(lambda variables: babn.init_state(variables, optimizer), variables)
+    step = babn.with_resident_data(classification_step(model, optimizer, config, 32, "bfloat16"))
+    forward = image_forward(model, config, "bfloat16")
+    sample = babn.monte_carlo(lambda key, variables, images: forward(variables, images)[0], 50)
+
+    def predict(*arguments):
+        outputs = sample(*arguments)
+        return babn.select_branch(*(babn.decompose(logits).probs for logits in outputs[:2])).probs
+
+    def loss(*arguments):
+        new_state, metrics = step(*arguments)
+        return jax.tree.leaves(new_state), metrics
+
+    for function, arguments in [
+        (loss, (state, babn.Batch(images, rows, rows, rows), KEY)),
+        (predict, (KEY, variables, images)),
+    ]:
+        exported = jax.export.export(jax.jit(function), platforms=[platform])(*arguments)
+        assert exported.platforms == (platform,) and "bf16" in exported.mlir_module()
