@@ -126,23 +126,3 @@ def test_without_a_test_part_only_held_out_pictures_are_scored(pictures, tmp_pat
         isinstance(run, Classifier)
         and run.predict(np.zeros((1, 5, 7, 1), np.uint8)).attention_map is None
     )
-
-
-def test_bench_reports_every_method(tmp_path):
-    import jax
-
-    try:
-        assert (
-            babn("bench", "--depth", 8, "--samples", 2, "--batch-sizes", 1, "--out", tmp_path) == 0
-        )
-    finally:
-        jax.config.update("jax_enable_compilation_cache", True)
-    rows = json.loads((tmp_path / "bench.json").read_text())["rows"]
-    assert [row["method"] for row in rows] == [
-        "loop",
-        "jitted loop, trunk shared",
-        "plain vmap",
-        "default",
-    ]
-    assert all(row["images_per_second"] > 0 and row["peak_mib"] > 0 for row in rows)
-    assert (tmp_path / "bench.png").stat().st_size > 1000

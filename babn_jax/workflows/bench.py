@@ -1,14 +1,16 @@
 """Timing four ways of MC sampling on this machine, with random weights and images."""
 
+import contextlib
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
 
 from babn_jax.config import Config
 from babn_jax.console import progress, say, show_table
@@ -41,7 +43,6 @@ def best_seconds(call: Callable[[], Any], budget: float = 1.0) -> float:
 def bench(
     depth: int, samples: Sequence[int], batch_sizes: Sequence[int] | None, out: Path
 ) -> dict[str, Any]:
-    jax.config.update("jax_enable_compilation_cache", False)  # so that compile times are real
     on_cpu, config = jax.default_backend() == "cpu", Config().replace({"model.depth": depth})
     sizes = sorted({1, *(batch_sizes or [8 if on_cpu else 128])})
     model = build_classifier(config.model, 100)
@@ -50,7 +51,7 @@ def bench(
     images = np.random.default_rng(0).integers(0, 256, (sizes[-1], 32, 32, 3), np.uint8)
     peak, rows = _product_rate(), []
 
-    with progress("Timing", 4 * len(samples) * len(sizes)) as show:
+    with _no_compilation_cache(), progress("Timing", 4 * len(samples) * len(sizes)) as show:
         for count in samples:
             predictor = Predictor(model, variables, config, count)
             operations = _operations(forward, variables, count)
@@ -80,6 +81,22 @@ def bench(
     }
     _present(results, out)
     return results
+
+
+@contextlib.contextmanager
+def _no_compilation_cache() -> Iterator[None]:
+    """So that the compile times are real."""
+
+    def switch(on: bool) -> None:
+        jax.config.update("jax_enable_compilation_cache", on)
+        compilation_cache.reset_cache()
+
+    before = jax.config.jax_enable_compilation_cache
+    switch(False)
+    try:
+        yield
+    finally:
+        switch(before)
 
 
 def _plain_methods(

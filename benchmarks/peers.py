@@ -1,0 +1,196 @@
+"""Times babn-jax beside its PyTorch peers, in one run, with the same weights and dropout sites.
+
+python -m venv /tmp/peers && /tmp/peers/bin/pip install -r benchmarks/requirements-peers.txt
+python benchmarks/peers.py --peer-python /tmp/peers/bin/python resnet20 resnet110
+"""
+
+import argparse
+import json
+import multiprocessing
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import unflatten_dict
+from safetensors.numpy import save_file
+
+import babn_jax as babn
+from babn_jax.console import show_table
+from babn_jax.data.examples import Examples
+from babn_jax.steps.classification import normalise
+from babn_jax.steps.devices import replicate
+from babn_jax.workflows.bench import best_seconds
+from babn_jax.workflows.classifier import Classifier
+from babn_jax.workflows.folder import Settings
+from babn_jax.workflows.initial_weights import variable_shapes
+from babn_jax.workflows.jobs import classification_job
+from babn_jax.workflows.process import describe_backend, set_up
+
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "resnet20": ("abn_resnet", {"model.depth": 20}),
+    "resnet110": ("abn_resnet", {}),
+    "abn_fast": ("abn_fast", {}),
+    "wrn16-4": (
+        "abn_resnet",
+        {"model.backbone": "wide_resnet", "model.depth": 16, "model.width": 4},
+    ),
+    "densenet100-12": ("abn_densenet", {}),
+    "resnext11-2": ("abn_resnext", {"model.depth": 11, "model.width": 2}),
+}
+PEERS = ["Baal", "torch-uncertainty", "hand-tuned"]
+IMAGES = np.random.default_rng(0).integers(0, 256, (512, 32, 32, 3), np.uint8)
+
+
+def random_run(name: str) -> tuple[Classifier, dict[str, np.ndarray]]:
+    config, random = (
+        babn.load_config(MODELS[name][0]).replace(MODELS[name][1]),
+        np.random.default_rng(0),
+    )
+
+    def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if len(shape) > 1:
+            return random.normal(0, np.prod(shape[:-1]) ** -0.5, shape)
+        return (
+            random.uniform(0.7, 1, shape)
+            if name.endswith(("var", "scale"))
+            else random.normal(0, 0.1, shape)
+        )
+
+    shapes = variable_shapes(babn.build_classifier(config.model, 100), 32)
+    weights = {name: np.float32(draw(name, like.shape)) for name, like in shapes.items()}
+    settings = Settings(config=config, class_names=tuple(map(str, range(100))))
+    return Classifier(settings, unflatten_dict(weights, sep="/"), {}), weights
+
+
+def time_sampling(name: str, folder: Path, samples: list[int]) -> dict[str, Any]:
+    """Time `run.predict`, and leave the weights and our answers for the peers."""
+    set_up()
+    run, weights = random_run(name)
+    images = np.asarray(normalise(IMAGES[:2], run.config.data))
+    answer = run.predict(IMAGES[:2], samples[0])
+    inputs = {
+        "images": np.ascontiguousarray(images.transpose(0, 3, 1, 2)),
+        "logits": np.stack(run.forward(images)[:2], 1),
+        "mean_probs": np.stack([answer.attention_probs, answer.perception_probs], 1),
+    }
+    save_file(weights, folder / "weights.safetensors")
+    save_file(inputs, folder / "inputs.safetensors")
+    sizes = (1, 16) if jax.default_backend() == "cpu" else (1, 512)
+    rates = {
+        f"babn-jax, T = {count}": {
+            str(size): size / best_seconds(lambda n=size, t=count: run.predict(IMAGES[:n], t), 2)
+            for size in sizes
+        }
+        for count in samples
+    }
+    return {
+        "backend": describe_backend(),
+        "model": run.config.model.model_dump(),
+        "sampling": rates,
+    }
+
+
+def time_training(name: str, size: int) -> float:
+    set_up(split_cpu=True)
+    run, _ = random_run(name)
+    config = run.config.replace(
+        {"train.batch_size": size, "train.learning_rate": 1e-3, "train.resolutions": ()}
+    )
+    job = classification_job(
+        config, run.model, run.variables, Examples(IMAGES, np.zeros(len(IMAGES), np.int32))
+    )
+    states, calls = [replicate(job.state, job.mesh)], job.calls(0)
+
+    def step() -> Any:
+        states[0], metrics = next(calls)(states[0])
+        return metrics
+
+    step()
+    return size / best_seconds(step, 3)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Each side gets the whole machine, and the settings that its command would give it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        ours = in_new_process(time_sampling, name, folder, options.samples)
+        sizes = options.batch_sizes or (
+            [1, 4] if ours["backend"].startswith("cpu") else [1, 16, 128]
+        )
+        job = {
+            "model": ours.pop("model"),
+            "samples": options.samples[0],
+            "batch_sizes": sizes,
+            "tolerance": 0.15,
+        }
+        job |= {"peers": options.peers, "train_batch": options.train_batch}
+        (folder / "job.json").write_text(json.dumps(job))
+        subprocess.run(
+            [options.peer_python, Path(__file__).with_name("torch_side.py"), folder], check=True
+        )
+        theirs = json.loads((folder / "results.json").read_text())
+    if options.train_batch:
+        theirs["training"] = {
+            "babn-jax": in_new_process(time_training, name, options.train_batch),
+            **theirs["training"],
+        }
+    return {
+        "jax": jax.__version__,
+        **theirs,
+        **ours,
+        "sampling": ours["sampling"] | theirs["sampling"],
+    }
+
+
+def show(name: str, results: dict[str, Any]) -> None:
+    ours = next(iter(results["sampling"].values()))
+    rows = [
+        [
+            way,
+            f"{max(rates.values()):.2f}",
+            f"{max(ours.values()) / max(rates.values()):.1f}x",
+            f"{1000 / rates['1']:.0f}",
+            f"{ours['1'] / rates['1']:.1f}x",
+        ]
+        for way, rates in results["sampling"].items()
+    ]
+    rows += [
+        [f"training: {way}", f"{rate:.1f}", f"{results['training']['babn-jax'] / rate:.2f}x"]
+        for way, rate in results["training"].items()
+    ]
+    show_table([name, "images/s", "our lead", "one image, ms", "our lead"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="+", choices=MODELS)
+    parser.add_argument("--peer-python", required=True)
+    parser.add_argument(
+        "--peers", nargs="*", default=PEERS, help="the starts of the peers' names; also 'plain'"
+    )
+    parser.add_argument(
+        "--samples", type=int, nargs="+", default=[50], help="the peers run the first"
+    )
+    parser.add_argument("--batch-sizes", type=int, nargs="+", help="the peers'; include 1")
+    parser.add_argument(
+        "--train-batch", type=int, default=128, help="0 skips the training benchmark"
+    )
+    parser.add_argument("--out", type=Path, default=Path("runs/peers"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.models:
+        results = compare(name, options)
+        (options.out / f"{name}.json").write_text(json.dumps(results, indent=1))
+        show(name, results)
