@@ -35,6 +35,7 @@ class Model(Section):
     frozen_trunk: bool = False
     members: PositiveInt = 1  # independently trained MLPs
     activation: Literal["relu", "silu"] = "relu"  # the MLP's
+    input_gain: PositiveFloat = 1.0  # of its first layer; more makes the members differ more
     learn_noise: bool = True  # False trains the MLP on squared error
 
 

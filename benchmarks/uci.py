@@ -69,7 +69,7 @@ if __name__ == "__main__":
         "--try",
         dest="changes",
         type=ast.literal_eval,
-        help="config changes, as a dict. They are scored on rows held out from each split's training rows, never on its test rows",
+        help="config changes, as a dict, scored on a tenth of the training rows and never on test rows",
     )
     parser.add_argument("--out", type=Path, default=Path("runs/uci.json"))
     options = parser.parse_args()

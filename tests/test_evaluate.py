@@ -65,7 +65,8 @@ def test_the_report_works_offline_in_a_browser(evaluated, tmp_path, width):
     probe = """<iframe id=page src="%s" width=%d onload="
         const inner = page.contentDocument, root = inner.documentElement;
         document.body.textContent = 'RESULT' + encodeURIComponent(JSON.stringify({
-            overflow: root.scrollWidth - root.clientWidth, scripts: inner.scripts.length, text: inner.body.innerText,
+            overflow: root.scrollWidth - root.clientWidth, scripts: inner.scripts.length,
+            text: inner.body.innerText,
             images: [...inner.images].map(image => image.src.startsWith('data:') && image.naturalWidth > 0)}))"></iframe>"""
     (tmp_path / "probe.html").write_text(probe % ((evaluated / "report.html").as_uri(), width))
     quiet = [

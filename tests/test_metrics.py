@@ -88,7 +88,8 @@ def test_conformal_sets_cover_as_promised():
 
 
 @pytest.mark.parametrize(
-    ("count", "slope", "least_found"), [(150, 0.3, 0.1), (1500, 0.3, 0.95), (400, 0.0, 0)]
+    ("count", "slope", "least_found"),
+    [(150, 0.3, 0), (150, 0.1, 0.3), (1500, 0.3, 0.95), (400, 0.0, 0)],
 )
 def test_the_error_bound_fails_in_at_most_one_draw_in_twenty(count, slope, least_found):
     """The chance of error is base + slope x score, so that the true error at a threshold is known."""

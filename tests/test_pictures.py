@@ -76,6 +76,7 @@ def test_transparency_shows_white(tmp_path):
     assert (pictures.read_picture(tmp_path / "clear.png", DATA) == 255).all()
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_huge_picture_is_refused_from_its_header(tmp_path):
     Image.new("1", (11_000, 11_000)).save(tmp_path / "huge.png")
     (tmp_path / "header.png").write_bytes((tmp_path / "huge.png").read_bytes()[:100])
@@ -131,10 +132,10 @@ def test_a_messy_folder_is_described_and_split_without_leaks(tmp_path, capsys):
 
 def test_a_list_keeps_groups_together_and_merges_spellings(tmp_path):
     paths = sorted(write_pictures(tmp_path, {"a": 30, "b": 30}, seed=0).rglob("*.png"))
-    rows = [
-        f"{path.parent.name}\\{path.name};{[' ', ''][n % 2]}{path.parent.name.upper() if n % 7 == 3 else path.parent.name};P{n // 5}"
-        for n, path in enumerate(paths)
-    ]
+    rows = []
+    for n, path in enumerate(paths):
+        label = f" {path.parent.name.upper()}" if n % 7 == 3 else path.parent.name
+        rows.append(f"{path.parent.name}\\{path.name};{label};P{n // 5}")
     (tmp_path / "list.csv").write_text("\n".join(["Lot 7", "", "Path;Label;Group", *rows]))
     data = Data(sources=(str(tmp_path / "list.csv"),), calibration=0.2, certification=0.3)
     dataset = read_images(data)

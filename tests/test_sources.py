@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from babn_jax import BabnError
 from babn_jax.config import Data
@@ -113,7 +114,10 @@ def test_a_prepared_tfds_data_set_is_read(tmp_path, monkeypatch):
             str(folder / f"pets-{part}.array_record-00000-of-00001"), "group_size:1"
         )
         for row in rows:
-            writer.write(features.serialize_example({"image": IMAGES[row], "label": row % 2}))
+            Image.fromarray(IMAGES[row]).save(tmp_path / "image.png")
+            writer.write(
+                features.serialize_example({"image": tmp_path / "image.png", "label": row % 2})
+            )
         writer.close()
     sizes = [
         tfds.core.SplitInfo(name=part, shard_lengths=[len(rows)], num_bytes=0)

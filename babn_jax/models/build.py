@@ -48,4 +48,4 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
 
 def build_regressor(model: Model) -> MLP:
     activation = {"relu": nn.relu, "silu": nn.silu}[model.activation]
-    return MLP(model.widths, model.members, model.dropout_rate, activation)
+    return MLP(model.widths, model.members, model.dropout_rate, activation, model.input_gain)

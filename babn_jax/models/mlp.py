@@ -37,13 +37,14 @@ class MLP(nn.Module):
     members: int
     dropout_rate: float
     activation: Callable[[jax.Array], jax.Array] = nn.relu
+    input_gain: float = 1.0
 
     @nn.compact
     def __call__(self, rows: jax.Array, train: bool = False) -> Gaussians:
         """Predict for rows (N, features), or for each member's own (members, N, features)."""
         x = jnp.broadcast_to(rows, (self.members, *rows.shape[-2:]))
-        for width in self.widths:
-            x = self.activation(MemberDense(width)(x))
+        for layer, width in enumerate(self.widths):
+            x = self.activation(MemberDense(width, 1.0 if layer else self.input_gain)(x))
             # Sampling shares a mask along the leading axis, so that must be the rows.
             x = nn.Dropout(self.dropout_rate, deterministic=not train)(x.swapaxes(0, 1)).swapaxes(
                 0, 1

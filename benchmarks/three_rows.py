@@ -1,0 +1,31 @@
+"""The paper's table on one equal budget: ResNet, ABN and Bayesian ABN. Repeating it resumes.
+
+    python benchmarks/three_rows.py runs/three_rows --config.model.depth=20 --config.train.epochs=10
+
+Flags after the folder go to `babn train`, with `abn_resnet` as the config.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROWS = {
+    "resnet": ["--config.model.attention=False", "--config.model.dropout_rate=0"],
+    "abn": ["--config.model.dropout_rate=0"],
+    "bayesian_abn": [],
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+        sys.exit(__doc__)
+    folder, babn = Path(sys.argv[1]), Path(sys.executable).with_name("babn")
+    commands = [
+        ["train", "--config=abn_resnet", *sys.argv[2:], *flags, "--workdir", folder / name]
+        for name, flags in ROWS.items()
+    ]
+    commands.append(
+        ["compare", *(folder / name for name in ROWS), "--out", folder / "comparison.html"]
+    )
+    for command in commands:
+        if status := subprocess.call([babn, *command]):
+            sys.exit(status)
