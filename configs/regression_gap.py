@@ -7,11 +7,18 @@ python eval.py --workdir runs/regression_gap
 from babn_jax.config import Config, Data, Model, Predict, Train
 
 config = Config(
-    model=Model(backbone="mlp", widths=(64, 64), members=8, dropout_rate=0.01),
+    model=Model(
+        backbone="mlp",
+        widths=(64, 64),
+        members=8,
+        dropout_rate=0.002,
+        activation="silu",
+        input_gain=4,
+    ),
     data=Data(sources=("gap",)),
     train=Train(
         epochs=None,
-        steps=1000,
+        steps=500,
         batch_size=100,
         optimizer="adamw",
         learning_rate=0.01,

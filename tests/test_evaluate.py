@@ -67,7 +67,8 @@ def test_the_report_works_offline_in_a_browser(evaluated, tmp_path, width):
         document.body.textContent = 'RESULT' + encodeURIComponent(JSON.stringify({
             overflow: root.scrollWidth - root.clientWidth, scripts: inner.scripts.length,
             text: inner.body.innerText,
-            images: [...inner.images].map(image => image.src.startsWith('data:') && image.naturalWidth > 0)}))"></iframe>"""
+            images: [...inner.images].map(image => image.src.startsWith('data:') && image.naturalWidth > 0)
+        }))"></iframe>"""
     (tmp_path / "probe.html").write_text(probe % ((evaluated / "report.html").as_uri(), width))
     quiet = [
         "--disable-gpu",

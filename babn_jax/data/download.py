@@ -41,8 +41,7 @@ def download(url: str, sha256: str) -> Path:
                 pooch.retrieve(url, sha256, name, cache_folder() / "data", downloader=downloader)
             )
     except ValueError as error:
-        cause = "the download fails its checksum"
-        raise BabnError(_advice(url, name, cause)) from error
+        raise BabnError(_advice(url, name, "the download fails its checksum")) from error
     except OSError as error:
         cause = error.strerror if error.errno else "the connection failed or was cut off"
         raise BabnError(_advice(url, name, cause)) from error

@@ -33,8 +33,8 @@ class Examples:
     def fingerprint(self) -> str:
         """A digest of the content, to notice that a resumed run's data has changed."""
         content = self.inputs if self.digests is None else self.digests
-        digest = hashlib.sha256(np.ascontiguousarray(content))
-        digest.update(np.ascontiguousarray(self.targets))
+        digest = hashlib.sha256(np.ascontiguousarray(content).data)
+        digest.update(np.ascontiguousarray(self.targets).data)
         return digest.hexdigest()
 
 

@@ -18,7 +18,7 @@ _MAX_CANDIDATES = 10
 class Bound(NamedTuple):
     max_error: float
     threshold: float | None  # accept at or below this; None where no bound can be certified
-    count: int  # examples that were there to certify with
+    held_out: int  # examples that were there to certify with
     accepted: int
     errors: int
     needed: int | None  # where it fails: about how many examples would do, if any number would

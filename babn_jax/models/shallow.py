@@ -68,5 +68,5 @@ def _partial_identity(
 ) -> jax.Array:
     """Pass the input channels through, and start any further outputs at random."""
     kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
-    identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(*shape[2:]))
+    identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(shape[2], shape[3]))
     return jnp.where(jnp.arange(shape[3])[None, None, None] < shape[2], identity, kernel)

@@ -14,7 +14,7 @@ COLOURS = (
     "#e69f00",
     "#56b4e9",
 )  # told apart by the colour-blind
-Lines = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+Lines = Mapping[str, tuple[Any, ...]]  # x and y, by name
 
 
 def panels(count: int = 1) -> Any:

@@ -102,6 +102,6 @@ def _gap_panels(curve: Curve) -> bytes:
         "x",
         "deviation",
         marker="",
-    )  # type: ignore[misc]
+    )
     last.set(title="The deviations, with the gap shaded")
     return png(last)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from babn_jax.config import Config, Data
@@ -14,10 +15,10 @@ from babn_jax.models.arithmetic import Arithmetic
 from babn_jax.steps.train import Batch, Loss, Metrics, Step, train_step, with_augmentation
 
 
-def normalise(images: jax.Array, data: Data) -> jax.Array:
+def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
     """Turn uint8 NHWC images into the model's input."""
     mean, std = (255 * jnp.array(values).reshape(1, 1, 1, 3) for values in (data.mean, data.std))
-    return (images.astype(jnp.float32) - mean) / std
+    return (jnp.asarray(images, jnp.float32) - mean) / std
 
 
 def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:
@@ -36,7 +37,7 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
             if config.train.flip == "random":
                 flipped = jax.random.bernoulli(flip_key, shape=(count,))
             else:  # two epochs running then show both views of every image
-                flipped = (batch.index + batch.epoch) % 2 == 1
+                flipped = (batch.indices + batch.epoch) % 2 == 1
             images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
         resized = jax.image.resize(
             normalise(images, config.data), (count, resolution, resolution, 3), "linear"

@@ -1,5 +1,6 @@
 """The regressor's loss, composed into a call that runs many steps."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -44,17 +45,18 @@ def regression_steps(
 ) -> Step:
     """With `keep_best`, member m leaves out every tenth row from the m-th, and is judged on those."""
     folds, members = max(_MIN_FOLDS, model.members), jnp.arange(model.members)
+    apply: Callable[..., Any] = model.apply
 
     def loss(
         params: Any, state: Any, batch: Batch, key: jax.Array
     ) -> tuple[jax.Array, tuple[Any, Metrics]]:
-        means, variances = model.apply(
+        means, variances = apply(
             {"params": params}, batch.inputs, train=True, rngs={"dropout": key}
         )
         targets = batch.targets[:, None]
         losses = beta_nll(means, variances, targets) if learn_noise else (means - targets) ** 2
         if keep_best:
-            losses *= batch.index[:, None] % folds != members[None]
+            losses *= batch.indices[:, None] % folds != members[None]
         return losses.mean(), (state, {"squared_error": jnp.mean((means - targets) ** 2)})
 
     steps = repeated(with_resident_data(train_step(loss, optimizer)))
@@ -64,7 +66,7 @@ def regression_steps(
         count = max(1, min(_MAX_ROWS_LEFT_OUT, len(batch.targets) // folds))
         blocks = jnp.linspace(0, max(0, len(batch.targets) // folds - 1), count).round().astype(int)
         rows = members[:, None] + folds * blocks[None]
-        means, variances = model.apply({"params": state.params}, batch.inputs[rows])
+        means, variances = apply({"params": state.params}, batch.inputs[rows])
         targets = batch.targets[rows.T]
         losses = gaussian_nll(means, variances, targets) if learn_noise else (means - targets) ** 2
         now = {"best_params": state.params, "best_loss": losses.mean(axis=0)}

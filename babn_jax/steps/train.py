@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
     inputs: Any
     targets: Any
-    index: Any = None
+    indices: Any = None
     epoch: Any = None
 
 
@@ -66,13 +66,13 @@ def with_augmentation(step: Step, augment: Callable[[jax.Array, Any], Any]) -> S
 
 
 def with_resident_data(step: Step) -> Step:
-    """Take a `Batch` whose inputs and targets are the whole data set, and gather its `index`.
+    """Take a `Batch` whose inputs and targets are the whole data set, and gather its `indices`.
 
     With the data already on the device, only the indices travel at each step.
     """
 
     def gathering(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
-        inputs, targets = batch.inputs[batch.index], batch.targets[batch.index]
+        inputs, targets = batch.inputs[batch.indices], batch.targets[batch.indices]
         return step(state, batch._replace(inputs=inputs, targets=targets), key)
 
     return gathering
@@ -92,16 +92,16 @@ def with_sharded_batch(step: Step, mesh: jax.sharding.Mesh) -> Step:
 
 
 def repeated(step: Step) -> Step:
-    """Run a resident-data step once for each row of a two-dimensional `index`, in one call.
+    """Run a resident-data step once for each row of a two-dimensional `indices`, in one call.
 
     This is for small dense models. On a CPU, XLA's convolution gradients are slow in a loop.
     """
 
     def many(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
         def one(state: TrainState, draw: tuple[jax.Array, jax.Array]) -> tuple[TrainState, Metrics]:
-            return step(state, batch._replace(index=draw[0], epoch=draw[1]), key)
+            return step(state, batch._replace(indices=draw[0], epoch=draw[1]), key)
 
-        state, metrics = jax.lax.scan(one, state, (batch.index, batch.epoch))
+        state, metrics = jax.lax.scan(one, state, (batch.indices, batch.epoch))
         return state, jax.tree.map(jnp.mean, metrics)
 
     return many

@@ -91,7 +91,7 @@ def _no_compilation_cache() -> Iterator[None]:
         jax.config.update("jax_enable_compilation_cache", on)
         compilation_cache.reset_cache()
 
-    before = jax.config.jax_enable_compilation_cache
+    before = jax.config.values["jax_enable_compilation_cache"]
     switch(False)
     try:
         yield
@@ -225,7 +225,7 @@ def _present(results: dict[str, Any], out: Path) -> None:
         }
         draw_lines(axes, lines, "samples, T", "images a second").set(
             title=f"ResNet-{results['depth']} ABN, batch {size}", yscale="log"
-        )  # type: ignore[arg-type]
+        )
     write_json(out / "bench.json", results)
     write_bytes(out / "bench.png", png(all_axes[0]))
     say(f"Wrote {out / 'bench.json'} and {out / 'bench.png'}")

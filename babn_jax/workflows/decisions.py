@@ -77,8 +77,8 @@ def describe_bound(bound: Bound, certification_share: float) -> str:
     if bound.threshold is not None:
         return (
             f"With 95% confidence, at most {percent} of accepted images are wrong, for images like the "
-            f"held-out ones. About {bound.accepted / bound.count:.0%} will be accepted "
-            f"({bound.accepted} of {bound.count} held out, {bound.errors} of them wrong)."
+            f"held-out ones. About {bound.accepted / bound.held_out:.0%} will be accepted "
+            f"({bound.accepted} of {bound.held_out} held out, {bound.errors} of them wrong)."
         )
     refusal = f"An error of at most {percent} cannot be certified, so every image goes to review."
     if not certification_share:
@@ -87,6 +87,6 @@ def describe_bound(bound: Bound, certification_share: float) -> str:
         return f"{refusal} Even the model's surest answers are wrong too often: it needs more training data."
     return (
         f"{refusal} It would take about {bound.needed} independent held-out images in place of "
-        f"{bound.count}, so about {round(bound.needed / certification_share, -1):,.0f} labelled images "
+        f"{bound.held_out}, so about {round(bound.needed / certification_share, -1):,.0f} labelled images "
         "in all, or a higher --max-error."
     )

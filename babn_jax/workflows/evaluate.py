@@ -48,7 +48,9 @@ def evaluate(
     check_output(out / PREDICTIONS, [] if source is None else [Path(source)], workdir)
     num_samples = run.config.predict.samples if num_samples is None else num_samples
     if isinstance(run, Classifier):
-        results = _evaluate_classifier(run, workdir, source, num_samples, out, ood and str(ood))
+        results = _evaluate_classifier(
+            run, workdir, source, num_samples, out, str(ood) if ood else None
+        )
     elif ood:
         raise BabnError("--ood is for image classifiers.")
     else:

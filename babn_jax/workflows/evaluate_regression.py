@@ -49,7 +49,8 @@ def evaluate_regression(
             "There are no test rows with a target. Pass --data with a table of new rows."
         )
 
-    results = score_regression(run, examples, num_samples) | {
+    results = score_regression(run, examples, num_samples)
+    results |= {
         "samples": num_samples,
         "notes": run.notes,
     }

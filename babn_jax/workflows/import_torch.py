@@ -25,9 +25,10 @@ NOTE = (
 
 
 def import_torch(checkpoint: Path, workdir: Path, class_file: Path | None = None) -> None:
-    names = class_file and tuple(
-        filter(None, map(str.strip, class_file.read_text("utf-8-sig", "replace").splitlines()))
-    )
+    names = None
+    if class_file:
+        lines = class_file.read_text("utf-8-sig", "replace").splitlines()
+        names = tuple(line.strip() for line in lines if line.strip())
     import_state_dict(read_checkpoint(checkpoint), workdir, names)
 
 

@@ -59,15 +59,15 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
             replicate(jax.random.key_data(jax.random.key(config.seed)), mesh)
         )
         if resident:
-            data = replicate((np.asarray(examples.inputs), examples.targets), mesh)
+            inputs, targets = replicate((np.asarray(examples.inputs), examples.targets), mesh)
         else:
             pictures = stream(examples.inputs, order, size, range(start, total))
         for number in range(start, total):
             index, epoch = order.draw(number * size, size)
             if not resident:
-                data = next(pictures), examples.targets[index]
+                inputs, targets = next(pictures), examples.targets[index]
             step = compiled(resolutions[number * len(resolutions) // total])
-            yield functools.partial(step, batch=Batch(*data, index, epoch), key=key)
+            yield functools.partial(step, batch=Batch(inputs, targets, index, epoch), key=key)
 
     def keep(state: Any) -> Any:
         return {"params": state.params, **state.model_state}
@@ -86,7 +86,7 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
     mesh = batch_mesh(jax.local_devices()[:1])
 
     def calls(start: int) -> Iterator[Call]:
-        data = replicate(
+        inputs, targets = replicate(
             (examples.inputs, encoding.target.encode(examples.targets)[:, 0].astype(np.float32)),
             mesh,
         )
@@ -94,7 +94,7 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
             index, epoch = np.reshape(
                 order.draw(number * size, per_call * size), (2, per_call, size)
             )
-            yield functools.partial(steps, batch=Batch(*data, index, epoch), key=key)
+            yield functools.partial(steps, batch=Batch(inputs, targets, index, epoch), key=key)
 
     def keep(state: Any) -> Any:
         return {"params": state.model_state.get("best_params", state.params)}

@@ -33,10 +33,12 @@ def set_up(
     """
     if backend:
         jax.config.update("jax_platforms", {"gpu": "cuda"}.get(backend, backend))
-    chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get(
+        "XLA_FLAGS", ""
+    )
     if split_cpu and not chosen:
         jax.config.update("jax_num_cpu_devices", min(usable_cores(), 8))
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if cluster:
@@ -48,7 +50,7 @@ def set_up(
         devices = jax.devices()
     except (RuntimeError, AssertionError) as error:
         raise BabnError(
-            f"JAX cannot use the backend '{backend or jax.config.jax_platforms}'. "
+            f"JAX cannot use the backend '{backend or os.environ.get('JAX_PLATFORMS')}'. "
             "An accelerator needs its extra: babn-jax[cuda12], [cuda13] or [tpu]."
         ) from error
     if devices[0].platform == "cpu":

@@ -33,7 +33,7 @@ RESULTS = "simulation.json"
 
 class Rounds(NamedTuple):
     start: int  # random labels to begin with
-    count: int  # labels added in each round
+    added: int  # labels added in each round
     rounds: int
 
 
@@ -45,7 +45,7 @@ def simulate(
         raise BabnError("simulate is for image classifiers.")
     dataset = read_images(config.data)
     splits = split(dataset, config.data, config.seed)
-    sizes = [rounds.start + number * rounds.count for number in range(rounds.rounds + 1)]
+    sizes = [rounds.start + number * rounds.added for number in range(rounds.rounds + 1)]
     if sizes[-1] > len(splits.train):
         raise BabnError(
             f"These rounds need {sizes[-1]} images, and the pool has {len(splits.train)}."
@@ -106,7 +106,7 @@ class _Learner:
             self._model, self._optimizer, config, config.data.image_size, arithmetic
         )
         self._step = jax.jit(with_resident_data(step))
-        self._pool = jax.device_put((self._splits.train.inputs, self._splits.train.targets))
+        self._pool = jax.device_put(Batch(self._splits.train.inputs, self._splits.train.targets))
         self._starts: dict[int, Any] = {}
         self._predictor = Predictor(self._model, self._start(0), config, config.predict.samples)
 
@@ -128,7 +128,7 @@ class _Learner:
             key = jax.random.fold_in(jax.random.key(seed), len(labelled))
             scores = STRATEGIES[strategy](key, self._predict(pool.inputs[rest]).uncertainty)
             rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
-        return {**record, "next": rest[: rounds.count].tolist()}
+        return {**record, "next": rest[: rounds.added].tolist()}
 
     def _start(self, seed: int) -> Any:
         if seed not in self._starts:
@@ -148,7 +148,9 @@ class _Learner:
         )
         for number in range(train.steps):
             index, epoch = order.draw(number * train.batch_size, train.batch_size)
-            state, _ = self._step(state, Batch(*self._pool, labelled[index], epoch), key)
+            state, _ = self._step(
+                state, self._pool._replace(indices=labelled[index], epoch=epoch), key
+            )
         self._predictor.sampler.use({"params": state.params, **state.model_state})
 
     def _predict(self, images: np.ndarray) -> Prediction:
