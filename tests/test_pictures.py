@@ -136,7 +136,7 @@ def test_a_list_keeps_groups_together_and_merges_spellings(tmp_path):
     for n, path in enumerate(paths):
         label = f" {path.parent.name.upper()}" if n % 7 == 3 else path.parent.name
         rows.append(f"{path.parent.name}\\{path.name};{label};P{n // 5}")
-    (tmp_path / "list.csv").write_text("\n".join(["Lot 7", "", "Path;Label;Group", *rows]))
+    (tmp_path / "list.csv").write_text("\n".join(["Lot 7", "", "Path;Label;Patient ID", *rows]))
     data = Data(sources=(str(tmp_path / "list.csv"),), calibration=0.2, certification=0.3)
     dataset = read_images(data)
     assert dataset.class_names == ("a", "b")
@@ -145,3 +145,31 @@ def test_a_list_keeps_groups_together_and_merges_spellings(tmp_path):
         for part in split(dataset, data, 0)[:3]
     ]
     assert all(patients) and sum(map(len, patients)) == 12
+
+
+def test_a_suggested_picture_is_not_held_out_through_its_copy(tmp_path):
+    paths = sorted(write_pictures(tmp_path / "photos", {"a": 20, "b": 20}, seed=0).rglob("*.png"))[
+        ::2
+    ]
+    rows = [f"{path},{path.parent.name},margin" for path in paths]
+    (tmp_path / "added.csv").write_text("\n".join(["path,label,suggested_by", *rows]))
+    data = Data(
+        sources=(str(tmp_path / "photos"), str(tmp_path / "added.csv")),
+        calibration=0.2,
+        certification=0.4,
+    )
+    parts = split(read_images(data), data, 0)
+    assert len(parts.certification) and not {
+        *parts.calibration.names,
+        *parts.certification.names,
+    } & set(map(str, paths))
+
+
+def test_parts_are_known_by_a_word_in_their_name_and_a_doubtful_one_is_refused(tmp_path):
+    write_pictures(tmp_path / "set" / "seg_train", {"a": 3, "b": 3}, seed=0)
+    write_pictures(tmp_path / "set" / "Test Data", {"a": 1}, seed=1)
+    dataset = read_images(Data(sources=(str(tmp_path / "set"),)))
+    assert dataset.class_names == ("a", "b") and len(split(dataset, Data(), 0).test) == 1
+    write_pictures(tmp_path / "vehicles", {"car": 3, "train/steam": 3}, seed=0)
+    with pytest.raises(BabnError, match="may be a class or a part"):
+        read_images(Data(sources=(str(tmp_path / "vehicles"),)))

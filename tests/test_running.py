@@ -150,8 +150,9 @@ def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(
     parent, child = weights(picture_run), weights(tmp_path / "run")
     assert all((child[name] == parent[name]).all() for name in parent if "/trunk/" in name)
     assert child["params/classifier/bias"].shape == (4,)
-    assert not read_seen(tmp_path / "run", "certification") & read_seen(
-        picture_run, "train", "calibration"
+    assert not read_seen(tmp_path / "run", "certification") & read_seen(picture_run, "train")
+    assert read_seen(tmp_path / "run", "calibration", "certification") > read_seen(
+        picture_run, "certification"
     )
 
 

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 from scipy.special import entr, softmax
 
 import babn_jax as babn
+from babn_jax.cli import parser
 from babn_jax.steps.sampler import Sampler
 
 KEY = jax.random.key(0)
@@ -133,6 +134,7 @@ def test_the_lower_entropy_answers_and_perception_wins_ties():
 
 
 def test_acquisition_scores_on_paper():
+    assert tuple(babn.acquisition.STRATEGIES) == parser.STRATEGIES
     logits = np.log(
         np.array([[[1, 1e-30], [0.5, 0.5], [0.9, 0.1]], [[1e-30, 1], [0.5, 0.5], [0.9, 0.1]]])
     )

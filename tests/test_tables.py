@@ -13,11 +13,11 @@ from babn_jax.data.tables import read_training_table
 
 SAVED_AS = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ",").encode(),
-    "tabs in UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "tabs": lambda text: text.replace(",", "\t").encode(),
     "a byte-order mark and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "a title and blank rows": lambda text: (
-        "Größe, May\n\n" + text.replace("\n", "\n,,,,,\n\n", 3)
-    ).encode("cp1252"),
+        "Größe, May\nStrength,,\n\n" + text.replace("\n", "\n,,,,,\n\n", 3)
+    ).encode(),
     "another letter case": lambda text: text.upper().encode(),
     "quoted decimal commas": lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text).encode(),
 }
@@ -46,11 +46,14 @@ def test_a_table_reads_the_same_however_it_was_saved(table, tmp_path, how):
         ("x,strength\n" + "1,2\n" * 20 + "1,2,3\n", "Line 22 .* has 3 cells"),
         ("x;strength\n" + "1.234;2\n" * 20, "'1.234' may have decimals or a thousands separator"),
         ("x,x,strength\n" + "1,2,3\n" * 20, "2 columns named 'x'"),
+        ('x,strength\n1,"2\n' + "1,2\n" * 20, "unclosed quote"),
+        ("größe,strength\n" + "1,2\n" * 20, "not UTF-8"),
+        ("x,strength\n" + "1,2\n3,4\n<0.1,5\n" * 10, "'<0.1' in the column 'x'"),
         ("", "is empty"),
     ],
 )
 def test_an_unclear_table_gets_a_message_that_names_the_cause(tmp_path, text, message):
-    (tmp_path / "table.csv").write_text(text)
+    (tmp_path / "table.csv").write_text(text, "cp1252")
     with pytest.raises(babn_jax.BabnError, match=message):
         read_training_table(tmp_path / "table.csv", "strength")
 

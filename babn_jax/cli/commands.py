@@ -22,6 +22,8 @@ def run_train(options: Namespace) -> None:
         raise BabnError(
             f"--target is for a table, and '{name}' is an image config. Leave out --config."
         )
+    if config.is_regression and options.max_error is not None:
+        raise BabnError("--max-error is for image classifiers. A table gets 95% intervals.")
     set_up(options.backend, _cluster(options), split_cpu=not config.is_regression)
     train(config, options.workdir or Path("runs", name))
 

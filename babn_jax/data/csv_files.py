@@ -12,8 +12,6 @@ from typing import NamedTuple
 from babn_jax.errors import BabnError, closest, some
 from babn_jax.files import replacing
 
-SUFFIXES = {".csv", ".tsv", ".txt"}
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _HEAD_LINES = 60
 # A spreadsheet would run such a cell as a formula. A leading apostrophe keeps it text.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
@@ -48,19 +46,14 @@ def name_key(name: str) -> str:
 
 
 @contextlib.contextmanager
-def open_sheet(path: Path, required: Sequence[str]) -> Iterator[Sheet]:
+def open_sheet(path: Path, required: Sequence[str], fewest_columns: int = 1) -> Iterator[Sheet]:
     """Stream a table whose header is the first row that names all the `required` columns."""
-    import chardet
     import clevercsv
 
     if not path.is_file():
         raise BabnError(f"{path} is not a file.")
-    with path.open("rb") as raw:
-        guess = chardet.detect(raw.read(2**17), include_encodings=_ENCODINGS)
     try:
-        with path.open(
-            encoding=(guess["encoding"] or "ascii").replace("ascii", "utf-8"), newline=""
-        ) as text:
+        with path.open(encoding="utf-8-sig", newline="") as text:
             head = list(itertools.islice(text, _HEAD_LINES))
             # Titles and blank lines would mislead the detection, so it starts at the header.
             body = itertools.dropwhile(
@@ -70,15 +63,20 @@ def open_sheet(path: Path, required: Sequence[str]) -> Iterator[Sheet]:
             dialect = clevercsv.Detector().detect(sample[:20_000], delimiters=list(",;\t|"))
             separator = (dialect and dialect.delimiter) or ","
             reader = csv.reader(
-                itertools.chain(head, text), delimiter=separator, skipinitialspace=True
+                itertools.chain(head, text), delimiter=separator, skipinitialspace=True, strict=True
             )
             rows = (Row(reader.line_num, [_unguard(cell) for cell in cells]) for cells in reader)
             rows = (row for row in rows if any(cell.strip() for cell in row.cells))
-            header = _find_header(path, rows, required)
+            wide = (row for row in rows if sum(map(bool, row.cells)) >= fewest_columns)
+            header = _find_header(path, wide, required)
             yield Sheet(path, separator, header, (_fit(path, row, len(header)) for row in rows))
-    except (UnicodeError, csv.Error) as error:
+    except UnicodeError as error:
         raise BabnError(
-            f"{path} is not readable as a table ({error}). Save it as 'CSV UTF-8'."
+            f"{path} is not UTF-8 text. In your spreadsheet, save it as 'CSV UTF-8'."
+        ) from error
+    except csv.Error as error:
+        raise BabnError(
+            f"{path} has a stray or unclosed quote by line {reader.line_num} ({error})."
         ) from error
 
 
@@ -117,7 +115,7 @@ def _find_header(path: Path, rows: Iterator[Row], required: Sequence[str]) -> li
         if (len(missing), -sum(map(bool, names))) < (len(lacking), -sum(map(bool, nearest))):
             nearest, lacking = names, missing
     if not nearest:
-        raise BabnError(f"{path} is empty.")
+        raise BabnError(f"{path} is empty, or has too few columns.")
     raise BabnError(
         f"{path} has no column {some(map(repr, lacking))}.{closest(lacking[0], nearest)} "
         f"Its header reads: {some((name[:40] for name in nearest), 15)}."

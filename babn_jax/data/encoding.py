@@ -53,12 +53,12 @@ def categories(cells: object) -> np.ndarray:
     return np.array([name_key(str(cell)) for cell in np.asarray(cells, object)])
 
 
-def fit_column(name: str, values: np.ndarray) -> Column:
+def fit_column(name: str, values: np.ndarray, is_target: bool = False) -> Column:
     """Fit on the training rows alone."""
     if values.dtype.kind == "U":
         return Column(name=name, categories=tuple(np.unique(values).tolist()))
     known = values[~np.isnan(values)]
     mean, deviation = (known.mean(), known.std()) if len(known) else (0.0, 1.0)
-    # A constant gets a tiny scale, so that it comes back as itself.
-    scale = max(deviation, 1e-12 * abs(mean)) or 1e-12
-    return Column(name=name, mean=mean, scale=scale, has_gaps=len(known) < len(values))
+    if len(np.unique(known)) < 2:  # a tiny scale brings a constant target back as itself
+        deviation = (1e-12 if is_target else 1) * (abs(mean) or 1)
+    return Column(name=name, mean=mean, scale=deviation, has_gaps=len(known) < len(values))

@@ -46,6 +46,7 @@ class Dataset(NamedTuple):
     examples: Examples
     roles: np.ndarray
     class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what stays true of a model trained on it
 
 
 def join_parts(

@@ -36,8 +36,16 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
     if not for_training and any(entry.role == TEST for entry in entries):
         entries = [entry for entry in entries if entry.role == TEST]
     entries, digests = _readable(_one_spelling(entries))
+    notes: tuple[str, ...] = ()
     if for_training:
         kept = _in_usable_classes(entries, digests)
+        if small := sorted(
+            {entry.label for entry in entries} - {entries[index].label for index in kept}
+        ):
+            notes = (
+                f"The model cannot name {some(small)}, which had too few pictures. They were "
+                f"{1 - len(kept) / len(entries):.1%} of the data, and no score or bound covers them.",
+            )
         entries, digests = [entries[index] for index in kept], digests[kept]
         _describe(entries, digests)
 
@@ -51,7 +59,7 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
         _groups(entries, digests),
     )
     return Dataset(
-        examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist())
+        examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist()), notes
     )
 
 

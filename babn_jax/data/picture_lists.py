@@ -1,5 +1,6 @@
 """Which picture has which label: from class folders, or from a CSV of `path,label`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from babn_jax.errors import BabnError, some
 SUGGESTED = "suggested_by"
 """The column that marks a list as chosen by a model, and so not a random sample."""
 
+_CHOSEN_BY_A_MODEL = SUGGESTED, "decision"  # `predict` writes its guesses as labels
+_GROUP_NAME = re.compile(r"(group|patient|subject|lot)[_-]?(id|no|number)?")
 _ROLES = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
@@ -30,13 +33,24 @@ class Entry(NamedTuple):
 def list_folder(folder: Path) -> list[Entry]:
     places = [path.relative_to(folder).parts for path in find_pictures(folder)]
     # A class may be called "train", but then its pictures lie directly inside.
-    tops = {place[0] for place in places if len(place) > 2 and name_key(place[0]) in _ROLES}
-    depth = 1 if tops else 0
-    entries, unplaced = [], []
+    parts = {
+        place[0]: _ROLES[word]
+        for place in places
+        for word in re.findall("[a-z]+", place[0].lower())
+        if len(place) > 2 and word in _ROLES
+    }
+    others = sorted({place[0] for place in places if len(place) > 1} - set(parts))
+    if len(parts) == 1 and others:
+        raise BabnError(
+            f"In {folder}, '{next(iter(parts))}' may be a class or a part of the data, beside "
+            f"{some(others)}. Pass that folder itself, or rename it."
+        )
+    depth, entries, unplaced = 1 if parts else 0, [], []
     for place in places:
-        if len(place) > depth + 1 and (place[0] in tops or not tops):
-            role = _ROLES[name_key(place[0])] if tops else TRAIN
-            entries.append(Entry(folder.joinpath(*place), place[depth].strip(), role))
+        if len(place) > depth + 1 and (place[0] in parts or not parts):
+            entries.append(
+                Entry(folder.joinpath(*place), place[depth].strip(), parts.get(place[0], TRAIN))
+            )
         else:
             unplaced.append(Path(*place))
     if not entries:
@@ -44,7 +58,7 @@ def list_folder(folder: Path) -> list[Entry]:
             f"{folder} has no class folders with pictures, such as {folder / 'good' / '1.jpg'}."
         )
     if unplaced:
-        where = "a class folder under train, val or test" if tops else "a class folder"
+        where = "a class folder under train, val or test" if parts else "a class folder"
         say(f"Left out, for not lying in {where}: {some(unplaced)}")
     return entries
 
@@ -52,9 +66,13 @@ def list_folder(folder: Path) -> list[Entry]:
 def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
     entries, unlabelled = [], 0
     with open_sheet(path, ["path", "label"]) as sheet:
-        places = [sheet.column(name) for name in ("path", "label", "group", "split", SUGGESTED)]
+        grouping = [name for name in sheet.header if _GROUP_NAME.fullmatch(name_key(name))]
+        grouping.sort(key=lambda name: name_key(name) != "group")
+        names = ["path", "label", grouping[0] if grouping else "group", "split"]
+        places = [sheet.column(name) for name in names]
+        marks = [at for name in _CHOSEN_BY_A_MODEL if (at := sheet.column(name)) is not None]
         for row in sheet.rows:
-            name, label, group, part, suggested = (
+            name, label, group, part = (
                 "" if at is None else row.cells[at].strip() for at in places
             )
             if not label:
@@ -67,13 +85,18 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
                     f"Line {row.line} of {path}: the split is '{part}', not train, val or test."
                 )
             role = _ROLES[name_key(part)] if part else TRAIN_ONLY if train_only else TRAIN
-            entries.append(
-                Entry(
-                    _locate(name, path), label, TRAIN_ONLY if suggested else role, name_key(group)
-                )
-            )
+            role = TRAIN_ONLY if any(row.cells[at] for at in marks) else role
+            entries.append(Entry(_locate(name, path), label, role, name_key(group)))
     if unlabelled:
         say(f"Left out, for an empty label: {unlabelled} rows of {path}")
+    if grouping:
+        say(
+            f"Pictures with the same '{grouping[0]}' stay together: {len({entry.group for entry in entries})} groups"
+        )
+    elif not marks and (
+        unused := [name for at, name in enumerate(sheet.header) if at not in places]
+    ):
+        say(f"Unused columns: {some(unused)}. Name one 'group' if its pictures belong together.")
     return entries
 
 

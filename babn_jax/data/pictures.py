@@ -16,6 +16,8 @@ from babn_jax.config import Data
 from babn_jax.errors import BabnError
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+# Pictures that cannot be read are found too, so that they are reported and not passed over.
+SUFFIXES |= {".heic", ".heif", ".avif", ".gif", ".dcm", ".jp2", ".jxl", ".pgm", ".ppm"}
 MAX_PIXELS = 120_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _BACKGROUND = "white"  # what shows through transparent parts

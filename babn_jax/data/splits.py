@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from babn_jax.config import Data
-from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
+from babn_jax.data.examples import TEST, TRAIN_ONLY, VALIDATION, Dataset, Examples
 
 
 class Splits(NamedTuple):
@@ -29,7 +29,17 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
     groups = np.arange(len(roles)) if examples.groups is None else examples.groups
     usable = (roles != TEST) & ~np.isin(groups, groups[roles == TEST])
     validation = usable & np.isin(groups, groups[roles == VALIDATION])
-    pool = np.flatnonzero(usable & np.isin(roles, (TRAIN, VALIDATION)))
+    pinned = np.isin(groups, groups[roles == TRAIN_ONLY]) & ~validation
+    pool = np.flatnonzero(usable & ~pinned & (roles != TRAIN_ONLY))
+    if dataset.class_names:  # a mixed group then counts as its rarest class
+        pool = pool[
+            np.argsort(
+                np.bincount(
+                    examples.targets[roles != TRAIN_ONLY], minlength=len(dataset.class_names)
+                )[examples.targets[pool]],
+                kind="stable",
+            )
+        ]
     wanted = [shares.calibration, shares.certification, 0 if TEST in roles else shares.test]
 
     part_of_group = np.zeros(groups.max() + 1, int)  # an index into Splits
@@ -52,7 +62,6 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
         )
 
     parts = np.where(usable, part_of_group[groups], -1)
-    parts[(roles == TRAIN_ONLY) & (parts > 0)] = -1
-    parts[validation & (parts == 0)] = -1
+    parts[validation & ((parts == 0) | (roles == TRAIN_ONLY))] = -1
     parts[roles == TEST] = 3
     return Splits(*(examples.take(np.flatnonzero(parts == part)) for part in range(4)))

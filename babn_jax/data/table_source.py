@@ -19,7 +19,7 @@ def read_regression(config: Config) -> tuple[Encoding, Splits]:
         raise BabnError("Regression takes one table as its data.")
     (source,) = config.data.sources
     if source == "gap":
-        examples, roles, _ = embedded.gap(config.data.gap_points, config.seed)
+        examples, roles, *_ = embedded.gap(config.data.gap_points, config.seed)
         return encode_and_split(
             {"x": examples.inputs[:, 0]}, "y", examples.targets, roles == TEST, config
         )
@@ -38,7 +38,7 @@ def encode_and_split(
     trained = splits.train.inputs
     encoding = Encoding(
         features=tuple(fit_column(name, values[trained]) for name, values in columns.items()),
-        target=fit_column(target, targets[trained]),
+        target=fit_column(target, targets[trained], is_target=True),
     )
     inputs = encoding.encode(columns)
     return encoding, Splits(

@@ -23,7 +23,7 @@ _ID_NAME = re.compile(
 
 def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarray]:
     """Return the columns worth learning from, the target's name and its values, and say what was found."""
-    with open_sheet(path, [target]) as sheet:
+    with open_sheet(path, [target], fewest_columns=2) as sheet:
         rows = list(itertools.islice(sheet.rows, MAX_TRAINING_CELLS // len(sheet.header) + 1))
     if len(rows) * len(sheet.header) > MAX_TRAINING_CELLS:
         raise BabnError(
@@ -98,7 +98,7 @@ def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[R
 
 def _mostly_numeric(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells[:: max(1, len(cells) // 1000)] if not is_missing(cell)]
-    return sum(map(looks_numeric, filled)) >= 0.8 * len(filled)
+    return sum(map(looks_numeric, filled)) >= 0.5 * len(filled)
 
 
 def _numbers(sheet: Sheet, rows: Sequence[Row], index: int, decimal: str) -> np.ndarray:
@@ -119,6 +119,9 @@ def _kind(values: np.ndarray, alone: bool) -> str:
         return "Constant, not learned from"
     if values.dtype.kind == "U":
         too_many = distinct > min(MAX_CATEGORIES, len(values) / 2)
-        return "Identifiers, not learned from" if too_many else "Categories"
-    counts_rows = distinct == len(values) and np.all(np.diff(np.sort(values)) == 1)
+        return "Text with too many different values, not learned from" if too_many else "Categories"
+    # A row number stays one after a few rows are deleted.
+    counts_rows = (
+        distinct == len(values) and np.all(values % 1 == 0) and np.ptp(values) < 1.2 * len(values)
+    )
     return "Identifiers, not learned from" if counts_rows and not alone else "Numbers"

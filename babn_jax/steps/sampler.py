@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from babn_jax.config import MAX_SAMPLES
+from babn_jax.errors import BabnError
 from babn_jax.maths.hoisting import hoist
 from babn_jax.maths.masks import MaskKind, split_into_blocks
 from babn_jax.maths.sampling import find_sites, monte_carlo
@@ -43,6 +45,10 @@ class Sampler:
         min_tile: int = 1,
     ) -> None:
         """`example` is one input, without a batch axis."""
+        if not 1 <= num_samples <= MAX_SAMPLES:
+            raise BabnError(
+                f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {num_samples}."
+            )
         self._variables = variables
         self._devices = jax.local_devices()
         on_cpu = self._devices[0].platform == "cpu"

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from babn_jax.config import MAX_SAMPLES
 from babn_jax.data.pictures import PictureFiles, fit_array
 from babn_jax.errors import BabnError
 from babn_jax.models.abn import Outputs
@@ -102,15 +101,11 @@ class Classifier:
 
     def predictor(self, num_samples: int | None) -> Predictor:
         """The compiled predictor for T samples, or with None for one pass with dropout off."""
-        if num_samples is not None and not 1 <= num_samples <= MAX_SAMPLES:
-            raise BabnError(
-                f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {num_samples}."
-            )
         if num_samples not in self._predictors:
-            config = self.config if num_samples else self.config.replace({"model.dropout_rate": 0})
+            config = self.config.replace({"model.dropout_rate": 0} if num_samples is None else {})
             model = build_classifier(config.model, len(self.class_names))
             self._predictors[num_samples] = Predictor(
-                model, self.variables, config, num_samples or 1
+                model, self.variables, config, 1 if num_samples is None else num_samples
             )
         return self._predictors[num_samples]
 

@@ -84,9 +84,9 @@ def describe_bound(bound: Bound, certification_share: float) -> str:
     if not certification_share:
         return f"{refusal} This run holds out no data for it: that takes at least {bound.needed} labelled images."
     if bound.needed is None:
-        return f"{refusal} Even the model's surest answers are wrong too often: it needs more training data."
+        return f"{refusal} Too few held-out answers are both sure and right: the model needs more training data."
     return (
         f"{refusal} It would take about {bound.needed} independent held-out images in place of "
         f"{bound.held_out}, so about {round(bound.needed / certification_share, -1):,.0f} labelled images "
-        "in all, or a higher --max-error."
+        "(or groups, where there are groups) in all, or a higher --max-error."
     )

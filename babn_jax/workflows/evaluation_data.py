@@ -37,16 +37,12 @@ def evaluation_examples(
             "The run's data has no test part and nothing held out. Pass --data with labelled test images."
         )
     if examples.digests is not None and (
-        leaked := len(_among(examples, read_seen(workdir, "train")))
+        leaked := len(_among(examples, read_seen(workdir, "train", "inherited")))
     ):
         notes.append(
             f"{leaked} of these {len(examples)} pictures were trained on, so the scores flatter the model."
         )
-    # Imported weights without names number their classes as the authors' loaders do: in the source's order.
-    numbered = not run.settings.data_fingerprint and run.class_names == tuple(
-        map(str, range(len(dataset.class_names)))
-    )
-    if numbered and not set(dataset.class_names) <= set(run.class_names):
+    if run.settings.matches_by_order(dataset.class_names):
         return examples, [
             *notes,
             "The model's classes have no names, so they are matched by their order.",
@@ -61,7 +57,7 @@ def unlabelled_images(run: Classifier, source: str) -> Any:
         if not (paths := list(find_pictures(path))):
             raise BabnError(f"{source} holds no pictures.")
         return PictureFiles(np.array(paths), run.config.data)
-    examples, roles, _ = read_images(
+    examples, roles, *_ = read_images(
         run.config.replace({"data.sources": source}).data, for_training=False
     )
     return examples.inputs[np.flatnonzero(roles == TEST)] if TEST in roles else examples.inputs

@@ -10,7 +10,9 @@ import pydantic
 
 from babn_jax.config import Config, Section
 from babn_jax.data import pictures
+from babn_jax.data.csv_files import open_sheet
 from babn_jax.data.encoding import Encoding
+from babn_jax.data.picture_lists import SUGGESTED
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 
@@ -36,6 +38,13 @@ class Settings(Section):
     encoding: Encoding | None = None  # how a table's columns become numbers
     data_fingerprint: str = ""  # empty for imported weights
     notes: tuple[str, ...] = ()
+
+    def matches_by_order(self, names: tuple[str, ...]) -> bool:
+        """Imported weights without class names follow a source's order, as the authors' loaders do."""
+        numbered = not self.data_fingerprint and self.class_names == tuple(
+            map(str, range(len(names)))
+        )
+        return numbered and not set(names) <= set(self.class_names)
 
 
 def read_settings(folder: Path) -> Settings:
@@ -105,6 +114,21 @@ def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
         raise BabnError(
             f"Writing {path} would destroy an input or a part of the run. Choose another name."
         )
+
+    if path.exists() and _holds_typed_labels(path):
+        raise BabnError(f"{path} holds typed labels, which would be lost. Choose another name.")
+
+
+def _holds_typed_labels(path: Path) -> bool:
+    try:
+        with open_sheet(path, ["path", "label"]) as sheet:
+            place = sheet.column("label") or 0
+            return sheet.column("decision") is None and any(
+                row.cells[place].strip() for row in sheet.rows
+            )
+    except BabnError:
+        # A list that a spreadsheet has saved in another encoding still shows its marker.
+        return path.is_file() and SUGGESTED.encode() in path.read_bytes()[:2000].replace(b"\0", b"")
 
 
 def claim(folder: Path, settings: Settings) -> None:

@@ -13,7 +13,7 @@ from flax.traverse_util import unflatten_dict
 
 from babn_jax.config import Config
 from babn_jax.console import say
-from babn_jax.data.examples import TEST, TRAIN_ONLY, Dataset, Examples
+from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
 from babn_jax.data.pictures import fit_array
 from babn_jax.errors import BabnError, some
 from babn_jax.models.abn import ABN
@@ -51,19 +51,26 @@ def keep_parents_data_in_training(
     parent = Path(config.model.start_from or "")
     if not config.model.start_from or not parent.is_dir():
         return dataset, frozenset()
-    fitted = frozenset(read_seen(parent, "train", "calibration", "inherited"))
-    if dataset.examples.digests is not None:
-        known = np.array([digest.decode() in fitted for digest in dataset.examples.digests])
+    fitted, held = (
+        frozenset(read_seen(parent, "train", "inherited")),
+        read_seen(parent, "calibration", "certification"),
+    )
+    roles, digests = dataset.roles.copy(), dataset.examples.digests
+    if digests is not None:
+        known = np.array([digest.decode() in fitted for digest in digests])
+        roles[np.array([digest.decode() in held for digest in digests]) & (roles == TRAIN)] = (
+            VALIDATION
+        )
     else:  # arrays have no identity, so a source with as many classes is taken to be the parent's
         known = np.full(
-            len(dataset.roles), len(read_settings(parent).class_names) == len(dataset.class_names)
+            len(roles), len(read_settings(parent).class_names) == len(dataset.class_names)
         )
-    known &= dataset.roles != TEST
+    known &= roles != TEST
     if known.any():
         say(
             f"{known.sum()} images may have shaped the starting weights, so none of those is held out."
         )
-    return dataset._replace(roles=np.where(known, TRAIN_ONLY, dataset.roles)), fitted
+    return dataset._replace(roles=np.where(known, TRAIN_ONLY, roles)), fitted
 
 
 def variable_shapes(model: ABN, image_size: int) -> dict[str, jax.ShapeDtypeStruct]:
@@ -113,7 +120,12 @@ def _from_run(
     class_names: tuple[str, ...], origin: str, config: Config, names: list[str]
 ) -> dict[str, Any]:
     parent = load_classifier(Path(origin), "--start-from")
-    stored, same_classes = flatten(parent.variables), parent.class_names == class_names
+    stored = flatten(parent.variables)
+    same_classes = parent.class_names == class_names or parent.settings.matches_by_order(
+        class_names
+    )
+    if not same_classes:
+        say("The classes differ from the starting run's, so both heads start afresh.")
     return {
         name: stored.get(name) for name in names if same_classes or not _depends_on_classes(name)
     }

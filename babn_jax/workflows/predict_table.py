@@ -26,14 +26,13 @@ def predict_table(run: Regressor, inputs: Sequence[Path], out: Path) -> None:
         while set(added) & set(map(name_key, sheet.header)):
             added = [f"predicted_{name}" for name in added]
         places = {column: sheet.column(column.name) or 0 for column in features}
-        text = {place for column, place in places.items() if column.categories}
+        numeric = {place for column, place in places.items() if not column.categories}
         with write_sheet(out, [*sheet.header, *added]) as add:
             for rows, columns, decimal in read_chunks(sheet, features):
                 estimates = np.stack(run.estimate(run.encoding.encode(columns)), axis=1).tolist()
                 for row, values in zip(rows, estimates, strict=True):
                     own = [
-                        _with_point(cell, decimal) if "," in cell and i not in text else cell
-                        for i, cell in enumerate(row.cells)
+                        _with_point(cell, decimal, i in numeric) for i, cell in enumerate(row.cells)
                     ]
                     add([*own, *(f"{value:.10g}" for value in values)])
                 for column in features:
@@ -57,6 +56,12 @@ def predict_table(run: Regressor, inputs: Sequence[Path], out: Path) -> None:
     say(f"Wrote {count} rows to {out}, with the columns {', '.join(added)}")
 
 
-def _with_point(cell: str, decimal: str) -> str:
-    value = parse_number(cell, decimal)
-    return cell if value is None else f"{value:.15g}"
+def _with_point(cell: str, decimal: str, is_feature: bool) -> str:
+    """Write a number with a decimal point. A column that only passes through keeps its digits."""
+    if "," not in cell and (decimal == "." or not is_feature):
+        return cell
+    if (value := parse_number(cell, decimal)) is None:
+        return cell
+    if is_feature:
+        return cell if np.isnan(value) else f"{value:.15g}"
+    return cell.replace(".", "").replace(",", ".") if decimal == "," else cell

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from babn_jax.config import MAX_SAMPLES
 from babn_jax.console import say
 from babn_jax.data.encoding import categories
 from babn_jax.data.splits import Splits
@@ -117,10 +116,6 @@ class Regressor:
 
     def _sampler(self, num_samples: int | None) -> Sampler:
         count = self.config.predict.samples if num_samples is None else num_samples
-        if not 1 <= count <= MAX_SAMPLES:
-            raise BabnError(
-                f"The number of samples must be from 1 to {MAX_SAMPLES:,}, not {count}."
-            )
         if count not in self._samplers:
             row = np.zeros(self.encoding.width, np.float32)
             self._samplers[count] = Sampler(

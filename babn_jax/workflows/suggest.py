@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from babn_jax.console import say
-from babn_jax.data.csv_files import open_sheet, write_sheet
+from babn_jax.data.csv_files import name_key, open_sheet, write_sheet
 from babn_jax.data.picture_lists import SUGGESTED, list_csv, list_folder
 from babn_jax.data.pictures import PictureFiles, digest, in_parallel
 from babn_jax.data.sources import is_picture_source
@@ -29,8 +29,10 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     if out.suffix.lower() != ".csv":
         raise BabnError(f"--out names the CSV to write, such as to_label.csv, not {out}.")
     check_output(out, pool, workdir)
-    _keep_typed_labels(out)
-    paths = _new_pictures(collect_pictures(pool), read_seen(workdir) | _labelled_since(run))
+    _check_replaceable(out)
+    paths = _new_pictures(
+        collect_pictures(pool), read_seen(workdir) | _labelled_elsewhere(run, pool)
+    )
     scores, guesses = _score(run, paths, strategy)
     best = np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]
     if not len(best):
@@ -39,7 +41,7 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
         )
     chosen = [Path(paths[index]).absolute() for index in best]
 
-    _keep_typed_labels(out)  # again: someone may have saved it while the pool was being scored
+    check_output(out, pool, workdir)  # again: labels may have been saved to it meanwhile
     with write_sheet(out, ["path", "label", "guess", "score", SUGGESTED]) as add:
         for path, index in zip(chosen, best, strict=True):
             add([str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy])
@@ -60,24 +62,24 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     say(f"Wrote {len(chosen)} suggestions to {out}, and their pictures to {sheet}")
 
 
-def _keep_typed_labels(path: Path) -> None:
-    if not path.exists() or not path.stat().st_size:
-        return
+def _check_replaceable(path: Path) -> None:
+    if path.exists() and path.stat().st_size and SUGGESTED not in _header(path):
+        raise BabnError(f"{path} exists and is not a list of suggestions. Choose another --out.")
+
+
+def _header(path: Path) -> list[str]:
     try:
-        with open_sheet(path, ["path", "label"]) as sheet:
-            place = sheet.column("label") or 0
-            typed = any(row.cells[place].strip() for row in sheet.rows)
+        with open_sheet(path, ["path"]) as sheet:
+            return [name_key(name) for name in sheet.header]
     except BabnError:
-        raise BabnError(
-            f"{path} exists and is not a list of suggestions. Choose another --out."
-        ) from None
-    if typed:
-        raise BabnError(f"{path} holds typed labels, which would be lost. Choose another --out.")
+        return []
 
 
-def _labelled_since(run: Classifier) -> set[str]:
-    """The run's sources may have grown since it trained, and it left some of their files out."""
+def _labelled_elsewhere(run: Classifier, pool: Sequence[Path]) -> set[str]:
+    """The run's sources may have grown since it trained, and a pool's list may be partly filled in."""
     sources = [Path(source) for source in run.config.data.sources if is_picture_source(source)]
+    lists = [path for path in pool if path.suffix.lower() == ".csv"]
+    sources += [path for path in lists if {"label", "decision"} & set(_header(path)) == {"label"}]
     entries = [
         entry
         for path in sources

@@ -15,7 +15,7 @@ from babn_jax.console import say, show_table
 from babn_jax.data.sources import absolute, read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.data.table_source import read_regression
-from babn_jax.errors import BabnError
+from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 from babn_jax.models.build import build_classifier
 from babn_jax.workflows import folder as files
@@ -88,13 +88,20 @@ def _finish(workdir: Path, task: _Task, variables: Any) -> None:
 def _classification(config: Config, workdir: Path) -> _Task:
     dataset, inherited = keep_parents_data_in_training(read_images(config.data), config)
     splits = split(dataset, config.data, config.seed)
-    if len(np.unique(splits.train.targets)) < 2:
+    if dropped := len(dataset.examples) - sum(map(len, splits)):
+        say(f"Left out, as copies or group mates of test or validation images: {dropped} images")
+    absent = np.setdiff1d(dataset.examples.targets, splits.train.targets)
+    if len(absent) or len(dataset.class_names) < 2:
         raise BabnError(
-            "Training needs images of at least two classes outside the test and validation parts."
+            "Training needs two or more classes, each with images whose group is not held out. "
+            f"Too few are left of: {some(dataset.class_names[label] for label in absent)}."
         )
     model = build_classifier(config.model, len(dataset.class_names))
     settings = files.Settings(
-        config=config, class_names=dataset.class_names, data_fingerprint=splits.fingerprint()
+        config=config,
+        class_names=dataset.class_names,
+        data_fingerprint=splits.fingerprint(),
+        notes=dataset.notes,
     )
 
     def job() -> Job:
@@ -117,6 +124,8 @@ def _classification(config: Config, workdir: Path) -> _Task:
 
 
 def _regression(config: Config) -> _Task:
+    if config.model.start_from:
+        raise BabnError("--start-from is for image classifiers. A table trains from scratch.")
     encoding, splits = read_regression(config)
     settings = files.Settings(
         config=config, encoding=encoding, data_fingerprint=splits.fingerprint()
@@ -131,7 +140,7 @@ def _regression(config: Config) -> _Task:
 
 def _show_bound(run: Classifier) -> None:
     bound = run.gates.bound(run.config.predict.max_error)
-    say(describe_bound(bound, run.config.data.certification))
+    say("\n".join([describe_bound(bound, run.config.data.certification), *run.notes]))
     if bound.threshold is None:
         return
     counts = run.gates.by_class(bound, len(run.class_names))
