@@ -69,6 +69,7 @@ class Train(Section):
     label_smoothing: Share = 0.0
     balance_classes: bool = False
     shift: NonNegativeInt = 4  # pixels
+    cutout: NonNegativeInt = 0  # the side of a square that is blanked in each image
     padding: Literal["constant", "reflect"] = "constant"
     flip: Literal["none", "random", "alternating"] = "random"
     resolutions: tuple[Annotated[int, Field(ge=8)], ...] = ()  # for equal parts of the run

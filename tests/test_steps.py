@@ -65,6 +65,12 @@ def test_augmentation_gives_shifted_and_flipped_views():
     assert {np.rint(view).astype(np.uint8).tobytes() for view in np.asarray(batch.inputs)} == views
 
 
+def test_cutout_blanks_one_square():
+    config = babn.Config().replace({"train.shift": 0, "train.cutout": 3})
+    batch = augmentation(config, 8)(KEY, babn.Batch(np.zeros((20, 8, 8, 3), np.uint8), None))
+    assert ((batch.inputs == 0).sum(axis=(1, 2, 3)) == 27).all()
+
+
 @given(st.integers(1, 30), st.integers(1, 40))
 def test_every_epoch_holds_every_example_once(count, size):
     order = Order(count, seed=1)

@@ -32,14 +32,8 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
     pinned = np.isin(groups, groups[roles == TRAIN_ONLY]) & ~validation
     pool = np.flatnonzero(usable & ~pinned & (roles != TRAIN_ONLY))
     if dataset.class_names:  # a mixed group then counts as its rarest class
-        pool = pool[
-            np.argsort(
-                np.bincount(
-                    examples.targets[roles != TRAIN_ONLY], minlength=len(dataset.class_names)
-                )[examples.targets[pool]],
-                kind="stable",
-            )
-        ]
+        labels = examples.targets[pool]
+        pool = pool[np.argsort(np.bincount(labels)[labels], kind="stable")]
     wanted = [shares.calibration, shares.certification, 0 if TEST in roles else shares.test]
 
     part_of_group = np.zeros(groups.max() + 1, int)  # an index into Splits

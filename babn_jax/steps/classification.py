@@ -39,12 +39,22 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
             else:  # two epochs running then show both views of every image
                 flipped = (batch.indices + batch.epoch) % 2 == 1
             images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
-        resized = jax.image.resize(
-            normalise(images, config.data), (count, resolution, resolution, 3), "linear"
-        )
+        inputs = normalise(images, config.data)
+        if config.train.cutout:
+            inputs = _cut_out(jax.random.fold_in(flip_key, 1), inputs, config.train.cutout)
+        resized = jax.image.resize(inputs, (count, resolution, resolution, 3), "linear")
         return batch._replace(inputs=resized)
 
     return augment
+
+
+def _cut_out(key: jax.Array, images: jax.Array, side: int) -> jax.Array:
+    count, size = images.shape[:2]
+    offsets = jnp.arange(size)[None, None] - jax.random.randint(
+        key, (2, count, 1), 0, size - side + 1
+    )
+    rows, columns = (offsets >= 0) & (offsets < side)
+    return jnp.where((rows[:, :, None] & columns[:, None, :])[..., None], 0, images)
 
 
 def classification_loss(
