@@ -97,6 +97,7 @@ def test_the_download_is_checked_and_happens_once(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_prepared_tfds_data_set_is_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))  # read when it is first imported
     import tensorflow_datasets as tfds
     from array_record.python.array_record_module import ArrayRecordWriter
 
@@ -126,7 +127,6 @@ def test_a_prepared_tfds_data_set_is_read(tmp_path, monkeypatch):
     tfds.folder_dataset.write_metadata(
         data_dir=folder, features=features, split_infos=sizes, check_data=False
     )
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     assert_is_ours(read_images(Data(sources=("tfds:pets",))))
     with pytest.raises(BabnError, match="tfds-prepare"):
         read_images(Data(sources=("tfds:mnist",)))

@@ -31,6 +31,7 @@ def set_up(
     Args:
         split_cpu: Treat each core as a device. Training is up to 1.5 times as fast that way.
     """
+    keep_freed_memory()  # before JAX starts its threads, which would take arenas of their own
     if backend:
         jax.config.update("jax_platforms", {"gpu": "cuda"}.get(backend, backend))
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get(
@@ -53,8 +54,6 @@ def set_up(
             f"JAX cannot use the backend '{backend or os.environ.get('JAX_PLATFORMS')}'. "
             "An accelerator needs its extra: babn-jax[cuda12], [cuda13] or [tpu]."
         ) from error
-    if devices[0].platform == "cpu":
-        keep_freed_memory()
     console.quiet = console.quiet or jax.process_index() > 0
     say(f"Backend: {describe_backend()}")
 
