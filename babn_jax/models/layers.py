@@ -95,11 +95,21 @@ class Chain(nn.Module):
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         for block in self.blocks:
             x = block(x, mode)
+            if mode.arithmetic == "winograd":
+                x = _computed_once(x)
         return x
 
 
 _EPSILON = 1e-5
 _PIXELS = (0, 1, 2)
+
+
+def _computed_once(x: jax.Array) -> jax.Array:
+    """Return `x`. Without this, XLA's CPU fusion adds up all earlier residuals again in each block.
+
+    It repeats cheap operations freely, even across a barrier, but never a division.
+    """
+    return x / jax.lax.optimization_barrier(jnp.ones((), x.dtype))
 
 
 def _per_channel(vector: jax.Array) -> jax.Array:

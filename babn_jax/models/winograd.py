@@ -28,7 +28,21 @@ class _Plan(NamedTuple):
 def convolve_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel` at stride 1, keeping the size."""
     plan = _plan(x.shape[1])
-    return _convolve(x, _transform_kernel(kernel, plan), plan)
+    return _convolve_samples(x, _transform_kernel(kernel, plan))
+
+
+@jax.custom_batching.custom_vmap
+def _convolve_samples(x: jax.Array, transformed_kernel: jax.Array) -> jax.Array:
+    return _convolve(x, transformed_kernel, _plan(x.shape[1]))
+
+
+@_convolve_samples.def_vmap
+def _samples_as_batch(size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, bool]:
+    """Fold a mapped axis into the batch. Left outside, it costs two transposes a product."""
+    if mapped[1]:
+        return jax.vmap(_convolve_samples.fun, (0 if mapped[0] else None, 0))(x, kernel), True
+    y = _convolve_samples(lax.collapse(x, 0, 2), kernel)
+    return y.reshape(size, -1, *y.shape[1:]), True
 
 
 def trainable_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
