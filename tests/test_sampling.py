@@ -68,6 +68,14 @@ def test_chunks_change_nothing(own, count, chunk):
     )
 
 
+def test_parts_make_up_the_whole(own):
+    forward, rows, _ = own
+    parts = [babn.monte_carlo(forward, 50, part=(index, 2))(KEY, rows) for index in range(2)]
+    np.testing.assert_allclose(
+        np.concatenate(parts), babn.monte_carlo(forward, 50)(KEY, rows), atol=1e-5
+    )
+
+
 def test_a_row_gets_the_same_samples_alone(own):
     forward, rows, _ = own
     sample = babn.monte_carlo(forward, 8)

@@ -24,6 +24,7 @@ def monte_carlo(
     *,
     masks: MaskKind = "stratified",
     chunk_size: int | None = None,
+    part: tuple[jax.Array | int, int] = (0, 1),
 ) -> Forward:
     """Turn `forward(key, *args)` into a jitted function whose outputs gain a leading T axis.
 
@@ -39,6 +40,8 @@ def monte_carlo(
             lowers the error of their mean. "independent" is plain MC dropout.
         chunk_size: How many samples are vectorised at a time. It changes speed and
             memory, not the result. By default it follows the size of the activations.
+        part: `(i, n)` gives only the i-th of n equal runs of the samples, so that n workers
+            can share them. It needs T of at most 50.
 
     >>> model = nn.Dropout(0.5, deterministic=True)
     >>> sample = monte_carlo(lambda key, x: model.apply({}, x), num_samples=10)
@@ -51,6 +54,10 @@ def monte_carlo(
         raise ValueError(f"masks must be 'stratified' or 'independent', not {masks!r}")
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
+
+    if part[1] > 1 and (num_blocks > 1 or num_samples % part[1]):
+        raise ValueError(f"{num_samples} samples do not split into {part[1]} parts")
+    part_size = block_size // part[1]
 
     @functools.partial(jax.jit, inline=True)
     def sample(key: jax.Array, *args: Any) -> Any:
@@ -68,7 +75,11 @@ def monte_carlo(
             mask_key, noise_key = jax.random.split(jax.random.fold_in(key, block))
             noise = jax.random.split(noise_key, block_size)
             kept = draw_masks(mask_key, sites, block_size, masks)
-            if chunk >= block_size:
+            noise, kept = jax.tree.map(
+                lambda x: jax.lax.dynamic_slice_in_dim(x, part[0] * part_size, part_size),
+                (noise, kept),
+            )
+            if chunk >= part_size:
                 return jax.vmap(one_sample)(noise, kept)
             return jax.lax.map(lambda drawn: one_sample(*drawn), (noise, kept), batch_size=chunk)
 

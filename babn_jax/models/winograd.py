@@ -37,7 +37,9 @@ def _convolve_samples(x: jax.Array, transformed_kernel: jax.Array) -> jax.Array:
 
 
 @_convolve_samples.def_vmap
-def _samples_as_batch(size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, bool]:
+def _samples_as_batch(
+    size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array
+) -> tuple[jax.Array, bool]:
     """Fold a mapped axis into the batch. Left outside, it costs two transposes a product."""
     if mapped[1]:
         return jax.vmap(_convolve_samples.fun, (0 if mapped[0] else None, 0))(x, kernel), True

@@ -1,8 +1,7 @@
 """Running `monte_carlo` over any number of inputs and samples, with one compiled program."""
 
 import functools
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from babn_jax.errors import BabnError
 from babn_jax.maths.hoisting import hoist
 from babn_jax.maths.masks import MaskKind, split_into_blocks
 from babn_jax.maths.sampling import find_sites, monte_carlo
+from babn_jax.steps.tiling import choose_tiling, usable_cores
 
 
 class Moments(NamedTuple):
@@ -22,10 +22,6 @@ class Moments(NamedTuple):
 
     mean: Any
     variance: Any
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Sampler:
@@ -62,21 +58,22 @@ class Sampler:
         self.num_samples = num_samples if sites else 1
         self._blocks, self._block_size = split_into_blocks(self.num_samples)
         weights = max(np.size(leaf) for leaf in jax.tree.leaves(variables))
-        # On a CPU a pass should fit the cache, unless reading the weights would then dominate.
-        budget = max(2**17, weights) if on_cpu else 2**24
-        passes = max(1, budget // (activations if sites else 16 * example.size))
-        self.tile = max(min_tile, passes // self._block_size)
-        chunk = max(
-            n
-            for n in range(1, self._block_size + 1)
-            if self._block_size % n == 0 and n <= max(1, 1.25 * passes / self.tile)
+        activations = activations if sites else 16 * example.size
+        self.tile, self._parts, chunk = choose_tiling(
+            self._block_size, activations, weights, on_cpu, min_tile
         )
-        sample = monte_carlo(stochastic, self._block_size, masks=masks, chunk_size=chunk)
         self._tile_shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
 
         @jax.jit
-        def prepare(variables: Any, seed: jax.Array, block: jax.Array) -> Any:
+        def prepare(variables: Any, seed: jax.Array, block: jax.Array, part: jax.Array) -> Any:
             key = jax.random.fold_in(jax.random.key(seed), block)
+            sample = monte_carlo(
+                stochastic,
+                self._block_size,
+                masks=masks,
+                chunk_size=chunk,
+                part=(part, self._parts),
+            )
             return hoist(lambda inputs: sample(key, inputs, variables), self._tile_shape)
 
         self._prepare = prepare
@@ -89,21 +86,17 @@ class Sampler:
 
     def lower(self) -> jax.stages.Lowered:
         """The program that runs for each tile, for inspection."""
-        return _run.lower(self._prepared(0, 0)[0], self._tile_shape)
+        return _run.lower(self._prepared(0, 0)[0][0], self._tile_shape)
 
     def samples(self, inputs: np.ndarray, seed: int) -> Any:
         """Return every sample's outputs, as NumPy arrays (T, N, ...)."""
         tiles, blocks = self._tiles(inputs), []
-        for networks, _, count in self._networks(seed):
-            outputs = self._map(
-                lambda network, tile: jax.device_get(_run(network, tile)), networks, tiles
+        for block in range(self._blocks):
+            outputs = self._map_block(
+                seed, block, tiles, lambda _, parts: join(jax.device_get(parts), 0)
             )
-            blocks.append(
-                jax.tree.map(
-                    lambda *parts, n=count: np.concatenate(parts, 1)[:n, : len(inputs)], *outputs
-                )
-            )
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+            blocks.append(join(outputs, 1))
+        return jax.tree.map(lambda x: x[: self.num_samples, : len(inputs)], join(blocks, 0))
 
     def summarise(
         self,
@@ -118,41 +111,52 @@ class Sampler:
         """
         tiles = self._tiles(inputs)
         moments: list[Any] = [None] * len(tiles)
-        for networks, seen, count in self._networks(seed):
 
-            def add_block(
-                network: Any, tile: np.ndarray, so_far: Any, seen: int = seen, count: int = count
-            ) -> Any:
-                return jax.block_until_ready(
-                    _accumulate(so_far, seen, _run(network, tile), count, measure)
-                )
+        def add(seen: int, index: int, parts: list[Any]) -> Moments:
+            count = min(self._block_size, self.num_samples - seen)
+            return jax.block_until_ready(_accumulate(moments[index], seen, parts, count, measure))
 
-            moments = self._map(add_block, networks, tiles, moments)
-        results = [_run(finish, part) for part in moments]
-        return jax.tree.map(
-            lambda *parts: np.concatenate(parts)[: len(inputs)], *jax.device_get(results)
-        )
-
-    def _networks(self, seed: int) -> Iterator[tuple[list[Any], int, int]]:
-        """Yield for each block its function on each device, the samples before it, and its own."""
         for block in range(self._blocks):
-            seen = block * self._block_size
-            yield self._prepared(seed, block), seen, min(self._block_size, self.num_samples - seen)
+            moments = self._map_block(
+                seed, block, tiles, functools.partial(add, block * self._block_size)
+            )
+        results = jax.device_get([_run(finish, part) for part in moments])
+        return jax.tree.map(lambda x: x[: len(inputs)], join(results, 0))
 
-    def _prepare_on_devices(self, seed: int, block: int) -> list[Any]:
-        network = self._prepare(self._variables, np.uint32(seed), block)
-        return [jax.device_put(network, device) for device in self._devices]
+    def _prepare_on_devices(self, seed: int, block: int) -> list[list[Any]]:
+        parts = [
+            self._prepare(self._variables, np.uint32(seed), block, part)
+            for part in range(self._parts)
+        ]
+        return [jax.device_put(parts, device) for device in self._devices]
 
     def _tiles(self, inputs: np.ndarray) -> list[np.ndarray]:
         padding = [(0, -len(inputs) % self.tile)] + [(0, 0)] * (inputs.ndim - 1)
         return list(np.pad(inputs, padding).reshape(-1, self.tile, *inputs.shape[1:]))
 
-    def _map(
-        self, function: Callable[..., Any], networks: list[Any], *columns: list[Any]
+    def _map_block(
+        self, seed: int, block: int, tiles: list[np.ndarray], use: Callable[[int, list[Any]], Any]
     ) -> list[Any]:
-        in_turn = [networks[index % len(networks)] for index in range(len(columns[0]))]
-        with ThreadPoolExecutor(self.workers) as pool:
-            return list(pool.map(function, in_turn, *columns))
+        """Sample one block on every tile, and return `use(tile's index, each part's outputs)`."""
+        networks = self._prepared(seed, block)
+
+        def run_part(tile: np.ndarray, network: Any) -> Any:
+            return jax.block_until_ready(_run(network, tile))
+
+        with ThreadPoolExecutor(self.workers) as pool, ThreadPoolExecutor(self.workers) as spare:
+
+            def run_tile(index: int) -> Any:
+                each: Any = spare.map if len(tiles) < self.workers else map
+                parts = each(
+                    functools.partial(run_part, tiles[index]), networks[index % len(networks)]
+                )
+                return use(index, list(parts))
+
+            return list(pool.map(run_tile, range(len(tiles))))
+
+
+def join(trees: list[Any], axis: int = 0) -> Any:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *trees)
 
 
 @jax.jit
@@ -160,7 +164,7 @@ def summarise_block(
     outputs: Any, measure: jax.tree_util.Partial, finish: jax.tree_util.Partial
 ) -> Any:
     """`Sampler.summarise` for samples that are already drawn."""
-    return finish(_accumulate(None, 0, outputs, len(jax.tree.leaves(outputs)[0]), measure))
+    return finish(_accumulate(None, 0, [outputs], len(jax.tree.leaves(outputs)[0]), measure))
 
 
 @jax.jit
@@ -170,10 +174,10 @@ def _run(function: jax.tree_util.Partial, argument: Any) -> Any:
 
 @functools.partial(jax.jit, static_argnames="count")
 def _accumulate(
-    so_far: Moments | None, seen: int, outputs: Any, count: int, measure: Any
+    so_far: Moments | None, seen: int, parts: list[Any], count: int, measure: Any
 ) -> Moments:
     """Merge a block of `count` samples into the moments of the `seen` before it."""
-    values = measure(jax.tree.map(lambda x: x[:count], outputs))
+    values = measure(jax.tree.map(lambda *xs: jnp.concatenate(xs)[:count], *parts))
     mean = jax.tree.map(lambda x: x.mean(axis=0), values)
     # Measured from the first sample, equal samples have a variance of exactly 0.
     variance = jax.tree.map(lambda x: jnp.var(x - x[:1], axis=0), values)

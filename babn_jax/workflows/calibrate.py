@@ -8,7 +8,8 @@ from babn_jax.data.splits import Splits
 from babn_jax.maths.familiarity import fit_familiarity
 from babn_jax.maths.temperature import fit_temperature
 from babn_jax.steps.predictor import UNCALIBRATED, Prediction
-from babn_jax.workflows.classifier import Classifier, join
+from babn_jax.steps.sampler import join
+from babn_jax.workflows.classifier import Classifier
 
 _FAMILIAR_SHARE = 0.95  # of the calibration images pass the gate for unfamiliar ones
 _MAX_FEATURE_IMAGES = 2000

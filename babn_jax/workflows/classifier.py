@@ -14,6 +14,7 @@ from babn_jax.errors import BabnError
 from babn_jax.models.abn import Outputs
 from babn_jax.models.build import build_classifier
 from babn_jax.steps.predictor import UNCALIBRATED, Prediction, Predictor
+from babn_jax.steps.sampler import join
 from babn_jax.workflows.decisions import Gates
 from babn_jax.workflows.folder import Settings
 
@@ -128,10 +129,6 @@ class Classifier:
     @functools.cached_property
     def _forward(self) -> Any:
         return jax.jit(self.model.apply)
-
-
-def join(parts: list[Any]) -> Any:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def _checked(images: Any) -> np.ndarray:

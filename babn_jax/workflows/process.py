@@ -10,7 +10,7 @@ import jax
 from babn_jax.console import console, say
 from babn_jax.errors import BabnError
 from babn_jax.files import cache_folder
-from babn_jax.steps.sampler import usable_cores
+from babn_jax.steps.tiling import usable_cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -48,7 +48,7 @@ def set_up(
         except (ValueError, RuntimeError) as error:
             raise BabnError(f"Cannot join the cluster: {error}") from error
     try:
-        devices = jax.devices()
+        jax.devices()
     except (RuntimeError, AssertionError) as error:
         raise BabnError(
             f"JAX cannot use the backend '{backend or os.environ.get('JAX_PLATFORMS')}'. "
