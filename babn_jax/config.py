@@ -73,7 +73,6 @@ class Train(Section):
     padding: Literal["constant", "reflect"] = "constant"
     flip: Literal["none", "random", "alternating"] = "random"
     resolutions: tuple[Annotated[int, Field(ge=8)], ...] = ()  # for equal parts of the run
-    keep_best: bool = False  # each MLP member keeps its best weights on rows that it leaves out
     precision: Precision = "auto"
 
 
@@ -104,8 +103,6 @@ class Config(Section):
             )
         if self.data.certification and not self.data.calibration:
             raise ValueError("data.certification needs data.calibration above 0")
-        if self.train.keep_best and self.model.members < 2:
-            raise ValueError("train.keep_best needs model.members of 2 or more")
         return self
 
     def replace(self, changes: dict[str, Any]) -> "Config":

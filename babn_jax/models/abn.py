@@ -53,7 +53,7 @@ class ABN(nn.Module):
     Attributes:
         input_norm: Whether the attention head starts with batch norm. ResNeXt's does not.
         map_init: How the kernel that draws the map starts.
-        frozen_trunk: Whether training leaves the trunk and its batch statistics as they are.
+        frozen_trunk: Whether the trunk stays in evaluation mode. The loss then stops its gradient.
     """
 
     trunk: nn.Module
@@ -70,10 +70,7 @@ class ABN(nn.Module):
     ) -> Outputs:
         """Classify normalised NHWC images."""
         mode = Mode(train, arithmetic)
-        if self.frozen_trunk:
-            features = jax.lax.stop_gradient(self.trunk(images, Mode(False, arithmetic)))
-        else:
-            features = self.trunk(images, mode)
+        features = self.trunk(images, Mode(train and not self.frozen_trunk, arithmetic))
         if not self.is_initializing():
             self.sow("intermediates", "trunk_mean", features.mean(axis=(1, 2)))
         attention_logits = attention_map = None

@@ -41,8 +41,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, rows: jax.Array, train: bool = False) -> Gaussians:
-        """Predict for rows (N, features), or for each member's own (members, N, features)."""
-        x = jnp.broadcast_to(rows, (self.members, *rows.shape[-2:]))
+        x = jnp.broadcast_to(rows, (self.members, *rows.shape))
         for layer, width in enumerate(self.widths):
             x = self.activation(MemberDense(width, 1.0 if layer else self.input_gain)(x))
             # Sampling shares a mask along the leading axis, so that must be the rows.

@@ -65,6 +65,8 @@ def classification_loss(
     def loss(
         params: Any, state: Any, batch: Batch, key: jax.Array
     ) -> tuple[jax.Array, tuple[Any, Metrics]]:
+        if model.frozen_trunk:
+            params = {**params, "trunk": jax.lax.stop_gradient(params["trunk"])}
         outputs, changed = model.apply(
             {"params": params, **state},
             batch.inputs,

@@ -14,6 +14,11 @@ class TrainState(NamedTuple):
     model_state: Any  # variables that have no gradient, such as batch statistics
     opt_state: optax.OptState
 
+    @property
+    def variables(self) -> Any:
+        """What a Linen model's `apply` takes."""
+        return {"params": self.params, **self.model_state}
+
 
 class Batch(NamedTuple):
     """Examples, with the position and epoch that each was drawn from."""

@@ -18,8 +18,16 @@ from babn_jax.models.build import build_regressor
 from babn_jax.steps.classification import classification_step
 from babn_jax.steps.devices import batch_mesh, replicate
 from babn_jax.steps.optimizers import build_optimizer
-from babn_jax.steps.regression import initial_regression_state, regression_steps
-from babn_jax.steps.train import Batch, Step, init_state, with_resident_data, with_sharded_batch
+from babn_jax.steps.regression import regression_loss
+from babn_jax.steps.train import (
+    Batch,
+    Step,
+    init_state,
+    repeated,
+    train_step,
+    with_resident_data,
+    with_sharded_batch,
+)
 from babn_jax.workflows.loop import Call, Job
 
 MAX_RESIDENT_PICTURE_BYTES = 2**27
@@ -69,11 +77,8 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
             step = compiled(resolutions[number * len(resolutions) // total])
             yield functools.partial(step, batch=Batch(inputs, targets, index, epoch), key=key)
 
-    def keep(state: Any) -> Any:
-        return {"params": state.params, **state.model_state}
-
     state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
-    return Job(state, calls, keep, mesh, total, size, len(examples))
+    return Job(state, calls, mesh, total, size, len(examples))
 
 
 def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:
@@ -96,9 +101,6 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
             )
             yield functools.partial(steps, batch=Batch(inputs, targets, index, epoch), key=key)
 
-    def keep(state: Any) -> Any:
-        return {"params": state.model_state.get("best_params", state.params)}
-
     return Job(
         start_state(key, examples.inputs[:1]),
         calls,
@@ -114,7 +116,6 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
 @functools.cache
 def _compiled_regression(model: Model, train: Train, total_steps: int) -> tuple[Any, Step]:
     network, optimizer = build_regressor(model), build_optimizer(train, total_steps)
-    start = functools.partial(initial_regression_state, network, optimizer, train.keep_best)
-    return jax.jit(start), jax.jit(
-        regression_steps(network, optimizer, model.learn_noise, train.keep_best), donate_argnums=0
-    )
+    step = with_resident_data(train_step(regression_loss(network, model.learn_noise), optimizer))
+    start = jax.jit(lambda key, row: init_state(network.init(key, row), optimizer))
+    return start, jax.jit(repeated(step), donate_argnums=0)

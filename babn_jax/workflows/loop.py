@@ -30,7 +30,6 @@ class Job(NamedTuple):
 
     state: TrainState
     calls: Callable[[int], Iterator[Call]]  # the compiled calls that remain after a given step
-    variables: Callable[[TrainState], Any]  # what to keep of the final state
     mesh: jax.sharding.Mesh
     total_steps: int
     batch_size: int
@@ -77,7 +76,7 @@ def run_job(job: Job, folder: Path, checkpoint_seconds: float) -> Any:
                 say(f"Stopped at step {step}. The same command resumes.")
                 raise KeyboardInterrupt
         say(log.summary())
-    return job.variables(jax.device_get(state))
+    return jax.device_get(state.variables)
 
 
 def _check_same_step(step: int) -> None:

@@ -151,7 +151,7 @@ class _Learner:
             state, _ = self._step(
                 state, self._pool._replace(indices=labelled[index], epoch=epoch), key
             )
-        self._predictor.sampler.use({"params": state.params, **state.model_state})
+        self._predictor.sampler.use(state.variables)
 
     def _predict(self, images: np.ndarray) -> Prediction:
         return self._predictor(images, 0, [UNCALIBRATED])[0]
