@@ -69,6 +69,7 @@ class Train(Section):
     label_smoothing: Share = 0.0
     balance_classes: bool = False
     shift: NonNegativeInt = 4  # pixels
+    zoom: NonNegativeFloat = 0.0  # each axis is enlarged by up to this share
     cutout: NonNegativeInt = 0  # the side of a square that is blanked in each image
     padding: Literal["constant", "reflect"] = "constant"
     flip: Literal["none", "random", "alternating"] = "random"

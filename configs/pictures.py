@@ -2,7 +2,7 @@
 
     babn train --data photos/ --workdir runs/photos
 
-Pictures are never flipped or cropped, since left and right, or an edge, may decide the class.
+Pictures are never flipped, and `predict` never crops them: a side or an edge may decide the class.
 docs/pictures.md has its time and scores.
 """
 
@@ -12,7 +12,7 @@ config = Config(
     model=Model(
         backbone="imagenet_resnet",
         depth=18,
-        start_from="timm/resnet18.a1_in1k",
+        start_from="timm/resnet18.tv_in1k",
         frozen_trunk=True,
         dropout_rate=0.1,
     ),
@@ -26,10 +26,10 @@ config = Config(
     ),
     train=Train(
         epochs=None,
-        steps=100,
+        steps=150,
         batch_size=32,
         optimizer="adamw",
-        learning_rate=1e-3,
+        learning_rate=4e-4,
         head_learning_rate=5e-3,
         weight_decay=0.01,
         schedule="linear",
@@ -37,6 +37,7 @@ config = Config(
         label_smoothing=0.1,
         balance_classes=True,
         shift=16,
+        zoom=0.5,
         padding="reflect",
         flip="none",
     ),

@@ -65,6 +65,17 @@ def test_augmentation_gives_shifted_and_flipped_views():
     assert {np.rint(view).astype(np.uint8).tobytes() for view in np.asarray(batch.inputs)} == views
 
 
+def test_zoom_stays_inside_the_picture():
+    config = babn.Config().replace({"train.shift": 0, "train.flip": "none", "train.zoom": 0.5})
+    ramp = np.broadcast_to(np.arange(100, 228, 8, dtype=np.uint8)[:, None], (50, 16, 16, 3))
+    whole, zoomed = (
+        augmentation(c, 16)(KEY, babn.Batch(ramp, None)).inputs[..., 0]
+        for c in (config.replace({"train.zoom": 0}), config)
+    )
+    spans = np.ptp(zoomed, axis=(1, 2)) / np.ptp(whole)
+    assert 0.6 < spans.min() < 0.75 and spans.max() <= 1.001
+
+
 def test_cutout_blanks_one_square():
     config = babn.Config().replace({"train.shift": 0, "train.cutout": 3})
     batch = augmentation(config, 8)(KEY, babn.Batch(np.zeros((20, 8, 8, 3), np.uint8), None))

@@ -40,12 +40,26 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
                 flipped = (batch.indices + batch.epoch) % 2 == 1
             images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
         inputs = normalise(images, config.data)
+        if config.train.zoom:
+            inputs = _zoom(jax.random.fold_in(flip_key, 2), inputs, config.train.zoom)
         if config.train.cutout:
             inputs = _cut_out(jax.random.fold_in(flip_key, 1), inputs, config.train.cutout)
         resized = jax.image.resize(inputs, (count, resolution, resolution, 3), "linear")
         return batch._replace(inputs=resized)
 
     return augment
+
+
+def _zoom(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
+    growth, place = jax.random.uniform(key, (2, len(images), 2))
+
+    def one(image: jax.Array, growth: jax.Array, place: jax.Array) -> jax.Array:
+        offset = -place * growth * len(image)
+        return jax.image.scale_and_translate(
+            image, image.shape, (0, 1), 1 + growth, offset, "linear"
+        )
+
+    return jax.vmap(one)(images, most * growth, place)
 
 
 def _cut_out(key: jax.Array, images: jax.Array, side: int) -> jax.Array:

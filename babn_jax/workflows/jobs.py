@@ -104,7 +104,6 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
     return Job(
         start_state(key, examples.inputs[:1]),
         calls,
-        keep,
         mesh,
         total,
         size,
