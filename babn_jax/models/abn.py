@@ -32,6 +32,7 @@ class AttentionHead(nn.Module):
     num_classes: int
     input_norm: bool
     map_init: nn.initializers.Initializer
+    logits_init: nn.initializers.Initializer
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> tuple[jax.Array, jax.Array]:
@@ -43,7 +44,8 @@ class AttentionHead(nn.Module):
         )
         # The mean commutes with a 1x1 convolution, and is cheaper first.
         pooled = evidence.mean(axis=(1, 2), keepdims=True)
-        logits = Conv(self.num_classes, 1, norm=False, name="logits")(pooled, Mode(mode.train))
+        mix = Conv(self.num_classes, 1, norm=False, kernel_init=self.logits_init, name="logits")
+        logits = mix(pooled, Mode(mode.train))
         return logits[:, 0, 0], attention_map
 
 
@@ -53,6 +55,7 @@ class ABN(nn.Module):
     Attributes:
         input_norm: Whether the attention head starts with batch norm. ResNeXt's does not.
         map_init: How the kernel that draws the map starts.
+        logits_init: How the kernel that gives the attention logits starts.
         frozen_trunk: Whether the trunk stays in evaluation mode. The loss then stops its gradient.
     """
 
@@ -62,6 +65,7 @@ class ABN(nn.Module):
     num_classes: int
     input_norm: bool = True
     map_init: nn.initializers.Initializer = he_normal
+    logits_init: nn.initializers.Initializer = he_normal
     frozen_trunk: bool = False
 
     @nn.compact
@@ -75,7 +79,9 @@ class ABN(nn.Module):
             self.sow("intermediates", "trunk_mean", features.mean(axis=(1, 2)))
         attention_logits = attention_map = None
         if self.attention is not None:
-            head = AttentionHead(self.num_classes, self.input_norm, self.map_init, name="head")
+            head = AttentionHead(
+                self.num_classes, self.input_norm, self.map_init, self.logits_init, name="head"
+            )
             attention_logits, weights = head(self.attention(features, mode), mode)
             features = features * (1 + weights)
             attention_map = weights[..., 0]
@@ -97,3 +103,13 @@ def positive_map_init(
     From a random start, training settles on the inverted map about as often.
     """
     return jnp.abs(he_normal(key, shape, dtype))
+
+
+def identity_logits_init(
+    key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32
+) -> jax.Array:
+    """Start with channel k as the evidence for class k.
+
+    A random mix of only a few channels can leave a class that the branch never names.
+    """
+    return 4 * jnp.eye(shape[-1], dtype=dtype).reshape(shape)

@@ -7,7 +7,7 @@ import flax.linen as nn
 
 from babn_jax.config import Model
 from babn_jax.errors import BabnError
-from babn_jax.models.abn import ABN, Stages, positive_map_init
+from babn_jax.models.abn import ABN, Stages, identity_logits_init, positive_map_init
 from babn_jax.models.layers import Dropout, he_normal
 from babn_jax.models.mlp import MLP
 from babn_jax.models.preactivation import densenet, wide_resnet
@@ -34,7 +34,7 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
     except ValueError as error:
         raise BabnError(f"Bad config: {error}.") from None
     # The published recipes keep their authors' initialisation.
-    own_recipe = model.backbone in ("shallow", "imagenet_resnet")
+    own_recipe = model.backbone in ("shallow", "imagenet_resnet") or model.start_from is not None
     return ABN(
         trunk,
         attention if model.attention else None,
@@ -42,6 +42,7 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
         num_classes,
         input_norm=model.backbone != "resnext",
         map_init=positive_map_init if own_recipe else he_normal,
+        logits_init=identity_logits_init if own_recipe and num_classes < 100 else he_normal,
         frozen_trunk=model.frozen_trunk,
     )
 
