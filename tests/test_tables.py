@@ -18,6 +18,7 @@ SAVED_AS = {
     "a title and blank rows": lambda text: (
         "Größe, May\nStrength,,\n\n" + text.replace("\n", "\n,,,,,\n\n", 3)
     ).encode(),
+    "a total row": lambda text: (text + "Total,1.5,1500,,,580000\n").encode(),
     "another letter case": lambda text: text.upper().encode(),
     "quoted decimal commas": lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text).encode(),
 }
@@ -49,6 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, tmp_path, how):
         ('x,strength\n1,"2\n' + "1,2\n" * 20, "unclosed quote"),
         ("größe,strength\n" + "1,2\n" * 20, "not UTF-8"),
         ("x,strength\n" + "1,2\n3,4\n<0.1,5\n" * 10, "'<0.1' in the column 'x'"),
+        ("x,strength\n1,\0\n", "not UTF-8"),
         ("", "is empty"),
     ],
 )

@@ -1,5 +1,6 @@
 """The `babn` command: flags in, a message and an exit status out."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ FAILED, SOME_UNREADABLE, INTERRUPTED = 1, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the script of a class name
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
     flags, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
     options = parser.parse_args(flags)

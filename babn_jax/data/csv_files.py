@@ -70,7 +70,7 @@ def open_sheet(path: Path, required: Sequence[str], fewest_columns: int = 1) -> 
             wide = (row for row in rows if sum(map(bool, row.cells)) >= fewest_columns)
             header = _find_header(path, wide, required)
             yield Sheet(path, separator, header, (_fit(path, row, len(header)) for row in rows))
-    except UnicodeError as error:
+    except (UnicodeError, clevercsv.Error) as error:  # the second is for NUL bytes
         raise BabnError(
             f"{path} is not UTF-8 text. In your spreadsheet, save it as 'CSV UTF-8'."
         ) from error

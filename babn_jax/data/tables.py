@@ -16,6 +16,7 @@ from babn_jax.errors import BabnError, some
 MAX_TRAINING_CELLS = 50_000_000
 MAX_CATEGORIES = 1000
 _CHUNK_ROWS = 16_384
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i:|.*[ _.-](id|no\.?|nr\.?)|id([ _.-].*)?|index|row|#|no\.?|nr\.?|serial.*|unnamed.*)|.*[a-z]I[dD]"
 )
@@ -29,6 +30,8 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
         raise BabnError(
             f"{path} has more than {MAX_TRAINING_CELLS:,} cells, the limit for training."
         )
+    while rows and _is_summary(rows):
+        say(f"Left out, as a summary of the rows above: line {rows.pop().line}")
     goal = sheet.column(target)
     assert goal is not None
     if unlabelled := [row.line for row in rows if is_missing(row.cells[goal])]:
@@ -94,6 +97,14 @@ def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[R
             for name, index in places.items()
         }
         yield rows, columns, decimal
+
+
+def _is_summary(rows: Sequence[Row]) -> bool:
+    """Whether the last row is headed "Total" or the like, and no other row shares that word."""
+    return any(
+        _SUMMARY.fullmatch(cell.strip()) and all(row.cells[index] != cell for row in rows[:-1])
+        for index, cell in enumerate(rows[-1].cells)
+    )
 
 
 def _mostly_numeric(cells: Sequence[str]) -> bool:
