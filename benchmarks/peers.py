@@ -39,7 +39,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
         "abn_resnet",
         {"model.backbone": "wide_resnet", "model.depth": 16, "model.width": 4},
     ),
-    "densenet100-12": ("abn_densenet", {}),
+    "densenet22-12": ("abn_densenet", {"model.depth": 22}),
     "resnext11-2": ("abn_resnext", {"model.depth": 11, "model.width": 2}),
 }
 PEERS = ["Baal", "torch-uncertainty", "hand-tuned"]

@@ -10,10 +10,10 @@ config = Config(
     model=Model(
         backbone="mlp",
         widths=(64, 64),
-        members=8,
+        members=16,
         dropout_rate=0.002,
         activation="silu",
-        input_gain=4,
+        input_gain=6,
     ),
     data=Data(sources=("gap",)),
     train=Train(

@@ -1,5 +1,6 @@
 """The `babn` command: flags in, a message and an exit status out."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if overrides and "config" not in options:
         parser.error(f"{options.command} takes no --config.* flags")
     options.overrides = overrides
+    gc.set_threshold(100_000)  # importing and tracing make many objects, and free few
     try:
         from babn_jax.cli import commands
 

@@ -27,8 +27,13 @@ class _Plan(NamedTuple):
 
 def convolve_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel` at stride 1, keeping the size."""
-    plan = _plan(x.shape[1])
-    return _convolve_samples(x, _transform_kernel(kernel, plan))
+    with jax.disable_jit(False):  # `monte_carlo` switches it off, but no dropout lies in here
+        return _traced_once(x, kernel)
+
+
+@functools.partial(jax.jit, inline=True)
+def _traced_once(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _convolve_samples(x, _transform_kernel(kernel, _plan(x.shape[1])))
 
 
 @jax.custom_batching.custom_vmap
