@@ -24,8 +24,9 @@ def test_an_imported_model_matches_the_authors(name, tmp_path):
     assert run.config.data.mean[0] == (0.485 if name.startswith("imagenet") else 0.4914)
 
 
-def test_the_fast_path_agrees_with_the_plain_forward(tmp_path):
-    import_state_dict(reference_case("cifar_resnet20")[0], tmp_path)
+@pytest.mark.parametrize("name", ["cifar_resnet20", "cifar_resnext11"])
+def test_the_fast_path_agrees_with_the_plain_forward(tmp_path, name):
+    import_state_dict(reference_case(name)[0], tmp_path)
     run, images = (
         babn.load(tmp_path),
         np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8),

@@ -33,7 +33,12 @@ def convolve(
 ) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel`, padded as PyTorch pads. Returns float32."""
     side, _, inputs, outputs = kernel.shape
-    if arithmetic == "winograd" and (side, stride, groups) == (3, 1, 1):
+    if arithmetic == "winograd" and groups > 1:  # XLA's grouped convolution is slow on a CPU
+        pairs = zip(jnp.split(x, groups, -1), jnp.split(kernel, groups, -1), strict=True)
+        return jnp.concatenate(
+            [convolve(*pair, stride, 1, arithmetic, train) for pair in pairs], -1
+        )
+    if arithmetic == "winograd" and (side, stride) == (3, 1):
         if outputs == 1:
             return _convolve_to_one_channel(x, kernel)
         # XLA's own convolution is as fast on few channels, but its gradient is not.
