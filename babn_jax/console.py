@@ -39,7 +39,8 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., N
         TimeRemainingColumn(),
     )
     drawn = console.is_terminal or console.is_jupyter
-    began = last_line = time.monotonic()
+    last_line = time.monotonic()
+    first: tuple[float, int] | None = None  # the pace counts from the first update, after compiling
     with (
         Progress(*columns, console=console, transient=True)
         if drawn
@@ -48,13 +49,14 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., N
         task = bar.add_task("", total=total, completed=start) if bar else None
 
         def update(done: int, detail: str = "") -> None:
-            nonlocal last_line
+            nonlocal first, last_line
             text, now = f"{done}/{total} {detail}".strip(), time.monotonic()
+            began, done_then = first = first or (now, done)
             if bar and task is not None:
                 bar.update(task, completed=done, description=text)
-            elif now - last_line > _SECONDS_BETWEEN_LINES and done > start:
+            elif now - last_line > _SECONDS_BETWEEN_LINES and done > done_then:
                 left = datetime.timedelta(
-                    seconds=round((now - began) * (total - done) / (done - start))
+                    seconds=round((now - began) * (total - done) / (done - done_then))
                 )
                 say(f"{title} {text}, {left} left")
                 last_line = now

@@ -12,7 +12,7 @@ from babn_jax.errors import BabnError
 from babn_jax.files import cache_folder
 from babn_jax.steps.tiling import usable_cores
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class Cluster(NamedTuple):
@@ -69,6 +69,7 @@ def keep_freed_memory() -> None:
     """Make glibc reuse large buffers. Mapping them afresh at each step costs 10 to 35% of the time."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
+        # Buffers past 2 GiB are still mapped: a fragmented heap would hold several copies of one.
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**31 - 1)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
