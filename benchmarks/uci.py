@@ -37,7 +37,7 @@ def one_split(table: np.ndarray, is_test: np.ndarray, config: Config) -> dict[st
         variables = run_job(regression_job(config, encoding, splits.train), Path(folder), np.inf)
     run = Regressor(Settings(config=config, encoding=encoding), variables, {})
     calibrate_intervals(run, splits)
-    return score_regression(run, splits.test)
+    return score_regression(run, splits.test, run.estimate(splits.test.inputs))
 
 
 def one_set(

@@ -6,9 +6,9 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
+from babn_jax.config import Precision
 from babn_jax.models.winograd import convolve_3x3, trainable_3x3
 
-Precision = Literal["auto", "float32", "bfloat16"]
 Arithmetic = Literal["float32", "bfloat16", "winograd"]
 
 

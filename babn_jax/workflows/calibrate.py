@@ -6,6 +6,7 @@ from babn_jax.console import progress
 from babn_jax.data.examples import Examples
 from babn_jax.data.splits import Splits
 from babn_jax.maths.familiarity import fit_familiarity
+from babn_jax.maths.masks import MAX_BLOCK
 from babn_jax.maths.temperature import fit_temperature
 from babn_jax.steps.predictor import UNCALIBRATED, Prediction
 from babn_jax.steps.sampler import join
@@ -14,7 +15,6 @@ from babn_jax.workflows.classifier import Classifier
 _FAMILIAR_SHARE = 0.95  # of the calibration images pass the gate for unfamiliar ones
 _MAX_FEATURE_IMAGES = 2000
 _MAX_CALIBRATION_IMAGES = 5000
-_MAX_TEMPERATURE_SAMPLES = 50
 
 
 def calibrate(run: Classifier, splits: Splits) -> dict[str, np.ndarray]:
@@ -64,7 +64,7 @@ def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[np.ndarray, 
 
     The answers returned come from the same samples, and only place the gates.
     """
-    predictor = run.predictor(min(run.config.predict.samples, _MAX_TEMPERATURE_SAMPLES))
+    predictor = run.predictor(min(run.config.predict.samples, MAX_BLOCK))
     batches = []
     with progress("Calibrating", len(examples)) as show:
         for batch in run.batches(examples.inputs, predictor):

@@ -17,7 +17,7 @@ from babn_jax.data.tables import read_chunks
 from babn_jax.errors import BabnError
 from babn_jax.report.regression import Curve, write_regression_report
 from babn_jax.workflows.folder import PREDICTIONS, REPORT
-from babn_jax.workflows.regressor import Regressor
+from babn_jax.workflows.regressor import Estimate, Regressor
 
 _ROWS_AT_ONCE = 2048
 
@@ -49,12 +49,12 @@ def evaluate_regression(
             "There are no test rows with a target. Pass --data with a table of new rows."
         )
 
-    results = score_regression(run, examples, num_samples)
+    estimate = run.estimate(examples.inputs, num_samples)
+    results = score_regression(run, examples, estimate, num_samples)
     results |= {
         "samples": num_samples,
         "notes": run.notes,
     }
-    estimate = run.estimate(examples.inputs, num_samples)
     if curve:
         results["gap"] = gap_ratios(curve)
     with write_sheet(out / PREDICTIONS, ["actual", *estimate._fields]) as add:
@@ -72,9 +72,9 @@ def evaluate_regression(
 
 
 def score_regression(
-    run: Regressor, examples: Examples, num_samples: int | None = None
+    run: Regressor, examples: Examples, estimate: Estimate, num_samples: int | None = None
 ) -> dict[str, Any]:
-    estimate, targets = run.estimate(examples.inputs, num_samples), examples.targets
+    targets = examples.targets
     parts = [
         examples.take(slice(start, start + _ROWS_AT_ONCE))
         for start in range(0, len(examples), _ROWS_AT_ONCE)
