@@ -67,7 +67,7 @@ def random_run(name: str) -> tuple[Classifier, dict[str, np.ndarray]]:
     return Classifier(settings, unflatten_dict(weights, sep="/"), {}), weights
 
 
-def time_sampling(name: str, folder: Path, samples: list[int]) -> dict[str, Any]:
+def time_sampling(name: str, folder: Path, samples: list[int], pool: int) -> dict[str, Any]:
     """Time `run.predict`, and leave the weights and our answers for the peers."""
     set_up()
     run, weights = random_run(name)
@@ -88,7 +88,12 @@ def time_sampling(name: str, folder: Path, samples: list[int]) -> dict[str, Any]
         }
         for count in samples
     }
+
+    def rank() -> np.ndarray:
+        return np.argsort(run.predict(IMAGES[:pool], samples[0]).epistemic)
+
     return {
+        "pool": {"babn-jax": pool / best_seconds(rank)} if pool else {},
         "backend": describe_backend(),
         "model": run.config.model.model_dump(),
         "sampling": rates,
@@ -123,7 +128,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        ours = in_new_process(time_sampling, name, folder, options.samples)
+        ours = in_new_process(time_sampling, name, folder, options.samples, options.pool)
         sizes = options.batch_sizes or (
             [1, 4] if ours["backend"].startswith("cpu") else [1, 16, 128]
         )
@@ -133,7 +138,7 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
             "batch_sizes": sizes,
             "tolerance": 0.15,
         }
-        job |= {"peers": options.peers, "train_batch": options.train_batch}
+        job |= {"peers": options.peers, "train_batch": options.train_batch, "pool": options.pool}
         (folder / "job.json").write_text(json.dumps(job))
         subprocess.run(
             [options.peer_python, Path(__file__).with_name("torch_side.py"), folder], check=True
@@ -149,6 +154,7 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
         **theirs,
         **ours,
         "sampling": ours["sampling"] | theirs["sampling"],
+        "pool": ours["pool"] | theirs.get("pool", {}),
     }
 
 
@@ -165,8 +171,9 @@ def show(name: str, results: dict[str, Any]) -> None:
         for way, rates in results["sampling"].items()
     ]
     rows += [
-        [f"training: {way}", f"{rate:.1f}", f"{results['training']['babn-jax'] / rate:.2f}x"]
-        for way, rate in results["training"].items()
+        [f"{task}: {way}", f"{rate:.1f}", f"{results[task]['babn-jax'] / rate:.2f}x"]
+        for task in ("pool", "training")
+        for way, rate in results[task].items()
     ]
     show_table([name, "images/s", "our lead", "one image, ms", "our lead"], rows)
 
@@ -187,6 +194,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--train-batch", type=int, default=128, help="0 skips the training benchmark"
     )
+    parser.add_argument("--pool", type=int, default=0, help="also rank this many images by BALD")
     parser.add_argument("--out", type=Path, default=Path("runs/peers"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

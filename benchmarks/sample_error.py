@@ -22,21 +22,15 @@ SEEDS = 4
 
 
 def with_masks(run: Classifier, masks: str) -> Classifier:
-    settings = run.settings.model_copy(
-        update={"config": run.config.replace({"predict.masks": masks})}
+    """The perception branch answers, so that no switch of branch blurs the errors."""
+    config = run.config.replace({"predict.masks": masks, "predict.rule": "perception"})
+    return Classifier(
+        run.settings.model_copy(update={"config": config}), run.variables, run.gates.stored
     )
-    return Classifier(settings, run.variables, run.gates.stored)
 
 
 def measure(run: Classifier, images: np.ndarray) -> dict[str, dict[str, list[float]]]:
-    """Errors against many more samples. The perception branch answers, so no switch of branch blurs them."""
-    run = Classifier(
-        run.settings.model_copy(
-            update={"config": run.config.replace({"predict.rule": "perception"})}
-        ),
-        run.variables,
-        run.gates.stored,
-    )
+    """Errors against many more samples."""
     truth = with_masks(run, "stratified").predict(images, REFERENCE_SAMPLES, seed=SEEDS)
     results = {}
     for masks in ("independent", "stratified"):
@@ -82,6 +76,9 @@ if __name__ == "__main__":
         for what, values in results[masks].items()
     ]
     show_table(["T", *map(str, COUNTS)], rows)
+    goal = results["independent"]["probabilities"][-1]
+    enough = np.array(COUNTS)[np.array(results["stratified"]["probabilities"]) <= goal]
+    print(f"Stratified masks match {COUNTS[-1]} independent samples at T = {enough.tolist()}.")
     row = panels(2)
     for axes, (what, label) in zip(
         row,

@@ -102,6 +102,24 @@ def time_sampling(sample: Sampler, arrays: dict[str, Tensor], job: dict) -> dict
     }
 
 
+def time_pool(model: ABN, job: dict) -> float:
+    """Images a second that Baal ranks by BALD, tiled, at its best batch size."""
+    from baal.active.heuristics import BALD
+    from baal.bayesian.dropout import patch_module
+    from baal.modelwrapper import ModelWrapper, TrainingArgs
+
+    pool, model = [(image, 0) for image in torch.randn(job["pool"], 3, 32, 32)], patch_module(model)
+
+    def rank(size: int) -> object:
+        options = TrainingArgs(batch_size=size, workers=0, use_cuda=DEVICE == "cuda")
+        logits = ModelWrapper(model, options).predict_on_dataset(
+            pool, job["samples"], verbose=False
+        )
+        return BALD()(logits[:, 1])
+
+    return len(pool) / min(best_seconds(lambda n=size: rank(n), 1) for size in job["batch_sizes"])
+
+
 def time_training(model: ABN, size: int, tuned: bool) -> float:
     layout = torch.channels_last if tuned else torch.contiguous_format
     model = model.train().to(memory_format=layout)
@@ -146,6 +164,8 @@ def main(folder: Path) -> None:
             if job["train_batch"]
         },
     }
+    if job["pool"]:
+        results["pool"] = {"Baal": time_pool(model(), job)}
     (folder / "results.json").write_text(json.dumps(results))
 
 

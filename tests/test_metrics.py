@@ -9,9 +9,10 @@ from scipy import stats
 from scipy.special import softmax
 
 from babn_jax import metrics
+from babn_jax.maths.branches import select_branch
 from babn_jax.maths.error_bound import certify
 from babn_jax.maths.familiarity import fit_familiarity
-from babn_jax.maths.temperature import fit_temperature
+from babn_jax.maths.temperature import fit_branch_temperatures, fit_temperature
 
 
 def calibrated(count, seed=0):
@@ -67,6 +68,23 @@ def test_the_paired_interval_covers_the_true_gain():
 def test_mixture_likelihood_matches_scipy():
     density = (stats.norm.pdf(1, 0, 1) + stats.norm.pdf(1, 2, 3)) / 2
     assert metrics.mixture_nll([[0], [2]], [[1], [9]], [1]) == pytest.approx(-np.log(density))
+
+
+def test_the_answer_of_the_rule_is_calibrated_and_not_only_each_branch():
+    random = np.random.default_rng(0)
+    truth = random.normal(0, 3, (4000, 10))
+    labels = (truth + random.gumbel(size=truth.shape)).argmax(axis=1)
+    branches = np.float32(truth + random.normal(0, 1.5, (2, 1, *truth.shape)))
+
+    def overconfidence(temperatures):
+        each = [
+            softmax(logits[0] / t, axis=1) for logits, t in zip(branches, temperatures, strict=True)
+        ]
+        probs = np.asarray(select_branch(*each).probs)
+        return probs.max(axis=1).mean() - np.mean(probs.argmax(axis=1) == labels)
+
+    assert overconfidence([fit_temperature(logits, labels) for logits in branches]) > 0.04
+    assert abs(overconfidence(fit_branch_temperatures(*branches, labels, select_branch))) < 0.02
 
 
 def test_the_temperature_is_recovered_and_does_not_run_away():

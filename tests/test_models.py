@@ -7,6 +7,7 @@ from helpers import ROOT, reference_case
 import babn_jax as babn
 from babn_jax.maths.sampling import find_sites
 from babn_jax.models.arithmetic import convolve
+from babn_jax.models.dropout import QuickDropout
 from babn_jax.models.layers import Conv, Mode
 from babn_jax.workflows.import_torch import import_state_dict
 from babn_jax.workflows.initial_weights import variable_shapes
@@ -101,22 +102,49 @@ def test_the_papers_model_has_its_parameters_and_dropout_sites():
 
 
 @pytest.mark.parametrize(
-    ("height", "width", "outputs"), [(8, 8, 40), (6, 7, 32), (2, 2, 32), (5, 5, 1)]
+    ("height", "width", "outputs", "side", "stride"),
+    [
+        (8, 8, 40, 3, 1),
+        (6, 7, 32, 3, 1),
+        (2, 2, 32, 3, 1),
+        (33, 30, 32, 3, 1),
+        (5, 5, 1, 3, 1),
+        (5, 4, 8, 1, 2),
+        (3, 3, 40, 1, 1),
+    ],
 )
-def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(height, width, outputs):
+def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(
+    height, width, outputs, side, stride
+):
     random = np.random.default_rng(0)
     x = random.standard_normal((3, height, width, 32), np.float32)
-    kernel = random.standard_normal((3, 3, 32, outputs), np.float32) / 17
+    kernel = random.standard_normal((side, side, 32, outputs), np.float32) / 17
 
     def results(arithmetic):
         def function(x, kernel):
-            y = convolve(x, kernel, 1, 1, arithmetic, train=True)
+            y = convolve(x, kernel, stride, 1, arithmetic, train=True)
             return jnp.sin(y).sum(), y
 
         return jax.tree.leaves(jax.jit(jax.grad(function, (0, 1), has_aux=True))(x, kernel))
 
     for fast, direct in zip(results("winograd"), results("float32"), strict=True):
-        np.testing.assert_allclose(fast, direct, atol=3e-4)
+        np.testing.assert_allclose(fast, direct, atol=3e-5 * np.abs(direct).max())
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3])
+def test_training_masks_have_their_rate_and_no_pattern(rate):
+    def kept(seed, **options):
+        layer = QuickDropout(rate, deterministic=False, **options)
+        return np.asarray(
+            layer.apply({}, jnp.ones((64, 64, 64)), rngs={"dropout": jax.random.key(seed)})
+        )
+
+    first = kept(0)
+    np.testing.assert_allclose(np.unique(first), [0, 1 / (1 - rate)], rtol=1e-6)
+    assert np.mean(first == 0) == pytest.approx(rate, abs=0.003)
+    for other in [kept(1), *(np.roll(first, 1, axis) for axis in range(3))]:
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.008  # four deviations
+    assert not np.ptp(kept(0, broadcast_dims=(1,)), axis=1).any()
 
 
 def test_batch_norm_trains_as_pytorchs_does():

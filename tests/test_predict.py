@@ -221,7 +221,7 @@ def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, t
     short = compiled_by("--rounds", 1, "--seeds", 1, "--workdir", tmp_path / "short")
     assert compiled_by("--rounds", 3, "--seeds", 2) <= short
     results = (tmp_path / "simulation.json").read_text()
-    compiled_by("--rounds", 3, "--seeds", 1, "--workdir", tmp_path / "resumed")
+    compiled_by("--rounds", 2, "--seeds", 1, "--workdir", tmp_path / "resumed")
     compiled_by("--rounds", 3, "--seeds", 2, "--workdir", tmp_path / "resumed")
     assert (tmp_path / "resumed" / "simulation.json").read_text() == results
-    assert babn(*command, "--rounds", 2) == 1
+    assert babn(*command, "--count", 5) == 1

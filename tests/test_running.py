@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from flax.traverse_util import unflatten_dict
 from helpers import (
     TINY,
     babn,
@@ -21,8 +22,11 @@ from helpers import (
 from safetensors.numpy import load_file, save_file
 
 import babn_jax
+from babn_jax.models.rescaling import to_common_scale
 from babn_jax.workflows import jobs
+from babn_jax.workflows.arrays import flatten
 from babn_jax.workflows.folder import locked, read_seen
+from babn_jax.workflows.import_torch import import_state_dict
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -156,23 +160,28 @@ def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(
     )
 
 
-def test_pretrained_weights_start_both_last_stages(tmp_path):
+def test_pretrained_weights_start_both_last_stages_at_one_scale(tmp_path):
     from babn_jax.workflows.initial_weights import initial_variables
 
-    state = {
-        name: value
-        for name, value in reference_case("imagenet_resnet18")[0].items()
-        if "att" not in name
-    }
-    save_file(state, tmp_path / "resnet.safetensors")
+    state = reference_case("imagenet_resnet18")[0]
+    plain = {name: value for name, value in state.items() if "att" not in name}
+    save_file(plain, tmp_path / "resnet.safetensors")
     config = babn_jax.load_config("pictures").replace(
         {"model.start_from": str(tmp_path / "resnet.safetensors")}
     )
-    params = initial_variables(
-        config, babn_jax.build_classifier(config.model, 2), None, ("a", "b")
-    )["params"]
+    model = babn_jax.build_classifier(config.model, 2)
+    variables = initial_variables(config, model, None, ("a", "b"))
     for stage in ("attention", "perception"):
         np.testing.assert_array_equal(
-            params[stage]["blocks_1"]["conv2"]["kernel"],
-            state["layer4.1.conv2.weight"].transpose(2, 3, 1, 0),
+            variables["params"][stage]["blocks_1"]["conv2"]["kernel"],
+            8 * state["layer4.1.conv2.weight"].transpose(2, 3, 1, 0),  # from filters of length 1
         )
+
+
+def test_a_common_scale_changes_no_output(tmp_path):
+    state, images, expected = reference_case("imagenet_resnet18")
+    import_state_dict(state, tmp_path)
+    run = babn_jax.load(tmp_path)
+    run.variables = unflatten_dict(to_common_scale(flatten(run.variables)), sep="/")
+    for found, wanted in zip(run.forward(images), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)

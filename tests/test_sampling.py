@@ -89,6 +89,12 @@ def test_the_trunk_is_computed_once_even_in_chunks(own):
     assert outside_the_loop.count("tanh") == str(program).count("tanh") == 1
 
 
+def test_no_mask_is_drawn_and_no_norm_is_folded_again_for_each_tile(own):
+    _, rows, variables = own
+    program = Sampler(Own().apply, variables, rows[0], 10).lower().as_text()
+    assert "tanh" in program and "rsqrt" not in program and "xor" not in program
+
+
 def test_memory_does_not_grow_with_the_samples():
     def working_bytes(count):
         layer = nn.Dropout(0.3, deterministic=True)

@@ -111,7 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     for flag, default, meaning in [
         ("--start", 30, "random labels to begin with"),
         ("--count", 30, "labels added in each round"),
-        ("--rounds", 9, "rounds of labelling"),
+        ("--rounds", 13, "rounds of labelling"),
         ("--seeds", 5, "repeats"),
     ]:
         simulate.add_argument(

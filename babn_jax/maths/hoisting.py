@@ -7,6 +7,12 @@ import jax
 from jax.extend.core import JaxprEqn, Var
 
 
+def transparent_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` that `hoist` can see into. Newer JAX inlines too late for that on `inline=True`."""
+    early: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+    return jax.jit(function, inline=early)
+
+
 def hoist(function: Callable[..., Any], *example: Any) -> jax.tree_util.Partial:
     """Compute all that `function` can without its arguments, and return the rest of it.
 

@@ -1,6 +1,5 @@
 """Monte Carlo dropout as a transform of any Linen forward pass."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from babn_jax.maths.hoisting import hoist
+from babn_jax.maths.hoisting import hoist, transparent_jit
 from babn_jax.maths.masks import MaskKind, Site, draw_masks, split_into_blocks
 
 Forward = Callable[..., Any]
@@ -59,7 +58,7 @@ def monte_carlo(
         raise ValueError(f"{num_samples} samples do not split into {part[1]} parts")
     part_size = block_size // part[1]
 
-    @functools.partial(jax.jit, inline=True)
+    @transparent_jit
     def sample(key: jax.Array, *args: Any) -> Any:
         sites, elements = find_sites(forward, key, args)
         chunk = chunk_size or max(1, _CHUNK_ELEMENTS // elements)

@@ -38,11 +38,12 @@ def convolve(
         return jnp.concatenate(
             [convolve(*pair, stride, 1, arithmetic, train) for pair in pairs], -1
         )
+    if arithmetic == "winograd" and side == 1 and train:
+        return _mix_channels(x[:, ::stride, ::stride], kernel[0, 0])
     if arithmetic == "winograd" and (side, stride) == (3, 1):
         if outputs == 1:
             return _convolve_to_one_channel(x, kernel)
-        # XLA's own convolution is as fast on few channels, but its gradient is not.
-        if min(inputs, outputs) >= (16 if train else 32):
+        if inputs * outputs >= 32 * 32 and inputs >= 16:  # below that, the transforms dominate
             return (trainable_3x3 if train else convolve_3x3)(x, kernel)
     dtype, precision = (
         (jnp.bfloat16, None) if arithmetic == "bfloat16" else (jnp.float32, "highest")
@@ -71,3 +72,20 @@ def _convolve_to_one_channel(x: jax.Array, kernel: jax.Array) -> jax.Array:
         taps[:, i : i + height, j : j + width, 3 * i + j] for i in range(3) for j in range(3)
     ]
     return functools.reduce(jnp.add, shifted)[..., None]
+
+
+@jax.custom_vjp
+def _mix_channels(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return x @ matrix
+
+
+def _mix_backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """XLA transposes the left operand in memory, so the narrower of `x` and `dy` goes there."""
+    x, matrix = saved
+    swap = matrix.shape[0] > matrix.shape[1]
+    left, right = (jax.lax.collapse(part, 0, 3) for part in ((dy, x) if swap else (x, dy)))
+    product = jax.lax.optimization_barrier(jnp.tensordot(left, right, (0, 0)))
+    return dy @ matrix.T, product.T if swap else product
+
+
+_mix_channels.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _mix_backward)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from babn_jax.models.arithmetic import Arithmetic, convolve
+from babn_jax.models.dropout import QuickDropout
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
@@ -23,14 +24,14 @@ class Mode:
 
 @dataclasses.dataclass(frozen=True)
 class Dropout:
-    """A dropout setting; calling it inside a module applies a stock `nn.Dropout`."""
+    """A dropout setting; calling it inside a module applies an `nn.Dropout`."""
 
     rate: float = 0.0
     unit: Literal["element", "channel"] = "element"
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         shared = (1, 2) if self.unit == "channel" else ()
-        return nn.Dropout(self.rate, broadcast_dims=shared, deterministic=not mode.train)(x)
+        return QuickDropout(self.rate, broadcast_dims=shared, deterministic=not mode.train)(x)
 
 
 class Norm(nn.Module):
@@ -47,7 +48,7 @@ class Norm(nn.Module):
 
     def frozen(self) -> tuple[jax.Array, jax.Array]:
         """Return the factor and offset that this layer applies outside training."""
-        factor = self.scale * jax.lax.rsqrt(self.var.value + _EPSILON)
+        factor = self.scale * jax.lax.rsqrt(self.var.value + EPSILON)
         return factor, self.bias - self.mean.value * factor
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
@@ -100,7 +101,7 @@ class Chain(nn.Module):
         return x
 
 
-_EPSILON = 1e-5
+EPSILON = 1e-5
 _PIXELS = (0, 1, 2)
 
 
@@ -119,8 +120,9 @@ def _per_channel(vector: jax.Array) -> jax.Array:
 def _normalise(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, ...]:
     mean = x.mean(_PIXELS)
     var = jnp.maximum(jnp.square(x).mean(_PIXELS) - jnp.square(mean), 0)
-    factor = scale * jax.lax.rsqrt(var + _EPSILON)
-    return (x - _per_channel(mean)) * _per_channel(factor) + _per_channel(bias), mean, var
+    factor = scale * jax.lax.rsqrt(var + EPSILON)
+    # With `x - mean` here, the gradient would store a second copy of the activations.
+    return x * _per_channel(factor) + _per_channel(bias - mean * factor), mean, var
 
 
 def _halve(x: jax.Array) -> jax.Array:

@@ -7,6 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from babn_jax.models.dropout import QuickDropout
+
 _SMALLEST_DEVIATION = 1e-3  # of the target's own; it keeps the loss finite on noiseless data
 
 
@@ -45,8 +47,7 @@ class MLP(nn.Module):
         for layer, width in enumerate(self.widths):
             x = self.activation(MemberDense(width, 1.0 if layer else self.input_gain)(x))
             # Sampling shares a mask along the leading axis, so that must be the rows.
-            x = nn.Dropout(self.dropout_rate, deterministic=not train)(x.swapaxes(0, 1)).swapaxes(
-                0, 1
-            )
+            dropout = QuickDropout(self.dropout_rate, deterministic=not train)
+            x = dropout(x.swapaxes(0, 1)).swapaxes(0, 1)
         means, spreads = MemberDense(2, gain=0.1)(x).T
         return Gaussians(means, (nn.softplus(spreads) + _SMALLEST_DEVIATION) ** 2)

@@ -1,7 +1,10 @@
 """Post-activation ResNets: the CIFAR family of depth 6n+2, and the ImageNet family."""
 
+import functools
+
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from babn_jax.models.abn import Stages
 from babn_jax.models.layers import Chain, Conv, Dropout, Mode
@@ -48,7 +51,15 @@ class Stem(nn.Module):
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         side, stride = (7, 2) if self.large else (3, 1)
         x = nn.relu(Conv(self.features, side, stride, name="conv")(x, mode))
-        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))) if self.large else x
+        return _max_pool(x) if self.large else x
+
+
+def _max_pool(x: jax.Array) -> jax.Array:
+    """PyTorch's 3x3 pool at stride 2, for x >= 0. On a CPU, slices beat `nn.max_pool`."""
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    taps = [x[:, i : i + height : 2, j : j + width : 2] for i in range(3) for j in range(3)]
+    return functools.reduce(jnp.maximum, taps)
 
 
 def cifar_resnet(depth: int, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:

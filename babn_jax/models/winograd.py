@@ -8,12 +8,14 @@ float32, within about 1e-5 of the direct sum.
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+
+from babn_jax.maths.hoisting import transparent_jit
 
 
 class _Plan(NamedTuple):
@@ -31,7 +33,7 @@ def convolve_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
         return _traced_once(x, kernel)
 
 
-@functools.partial(jax.jit, inline=True)
+@transparent_jit
 def _traced_once(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _convolve_samples(x, _transform_kernel(kernel, _plan(x.shape[1])))
 
@@ -65,43 +67,50 @@ def trainable_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 @jax.custom_vjp
 def _in_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    plan = _plan(x.shape[1])
+    plan, size = _plan(x.shape[1]), _tile_size(x, kernel)
     transformed = _transform_kernel(kernel, plan)
-    return lax.collapse(
-        lax.map(lambda tile: _convolve(tile, transformed, plan), _tiles(x, plan, kernel)), 0, 2
-    )
+
+    def one_tile(index: jax.Array, y: jax.Array) -> jax.Array:
+        tile = lax.dynamic_slice_in_dim(x, index * size, size)
+        return lax.dynamic_update_slice_in_dim(
+            y, _convolve(tile, transformed, plan), index * size, 0
+        )
+
+    return lax.fori_loop(0, len(x) // size, one_tile, jnp.empty((*x.shape[:3], kernel.shape[3])))
 
 
 def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Both gradients are convolutions of `dy`, so they share its transform."""
     x, kernel = saved
-    plan = _plan(x.shape[1])
+    plan, size = _plan(x.shape[1]), _tile_size(x, kernel)
+    transformed = _transform_kernel(_reverse(kernel), plan)
 
-    def add_tile(total: jax.Array, tile: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        spread_x, spread_dy = (
-            _spread(tile[0], plan.inputs, plan.patch),
-            _spread(tile[1], plan.outputs, plan.patch),
-        )
-        return total + jnp.einsum("tpi,tpo->tio", spread_x, spread_dy), None
+    def one_tile(index: jax.Array, so_far: tuple[jax.Array, jax.Array]) -> Any:
+        x_tile, dy_tile = (lax.dynamic_slice_in_dim(whole, index * size, size) for whole in (x, dy))
+        spread_dy = _spread(dy_tile, plan.inputs, plan.patch)
+        dx_tile = _gather(spread_dy @ transformed, plan, x_tile.shape)
+        pairs = jnp.einsum("tpo,tpi->toi", spread_dy, _spread(x_tile, plan.outputs, plan.patch))
+        dx, total = so_far
+        return lax.dynamic_update_slice_in_dim(dx, dx_tile, index * size, 0), total + pairs
 
-    points = plan.patch + 2
-    total = lax.scan(
-        add_tile,
-        jnp.zeros((points**2, *kernel.shape[2:])),
-        (_tiles(x, plan, kernel), _tiles(dy, plan, kernel)),
-    )[0]
-    dkernel = _along_both_axes(plan.kernel.T, total).reshape(kernel.shape)
-    return _in_tiles(dy, kernel[::-1, ::-1].swapaxes(2, 3)), dkernel
+    start = jnp.empty_like(x), jnp.zeros(transformed.shape)
+    dx, total = lax.fori_loop(0, len(x) // size, one_tile, start)
+    return dx, _reverse(_along_both_axes(plan.kernel.T, total).reshape(3, 3, *total.shape[1:]))
 
 
 _in_tiles.defvjp(lambda x, kernel: (_in_tiles(x, kernel), (x, kernel)), _backward)
 
 
-def _tiles(x: jax.Array, plan: _Plan, kernel: jax.Array) -> jax.Array:
+def _reverse(kernel: jax.Array) -> jax.Array:
+    return kernel[::-1, ::-1].swapaxes(2, 3)
+
+
+def _tile_size(x: jax.Array, kernel: jax.Array) -> int:
     """Split the batch so that a tile's transforms stay in the cache, yet outweigh the kernel's."""
-    windows = math.ceil(x.shape[1] / plan.patch) * math.ceil(x.shape[2] / plan.patch)
+    patch = _plan(x.shape[1]).patch
+    windows = math.ceil(x.shape[1] / patch) * math.ceil(x.shape[2] / patch)
     most = max(1, max(64, min(kernel.shape[2:])) // windows)
-    size = max(size for size in range(1, most + 1) if len(x) % size == 0)
-    return x.reshape(-1, size, *x.shape[1:])
+    return max(size for size in range(1, most + 1) if len(x) % size == 0)
 
 
 def _convolve(x: jax.Array, transformed_kernel: jax.Array, plan: _Plan) -> jax.Array:

@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from babn_jax.steps.tiling import usable_cores
+
 
 def batch_mesh(devices: list[Any] | None = None) -> jax.sharding.Mesh:
     """A one-axis mesh, by default over every device of every host."""
@@ -18,3 +20,13 @@ def replicate(tree: Any, mesh: jax.sharding.Mesh) -> Any:
     return jax.tree.map(
         lambda x: jax.make_array_from_callback(np.shape(x), whole, lambda _: np.asarray(x)), tree
     )
+
+
+def compiler_options(mesh: jax.sharding.Mesh) -> dict[str, Any]:
+    """Where each CPU core is a device, keep its work on one thread, or the devices stall each other."""
+    if jax.default_backend() != "cpu" or len(mesh.local_devices) < usable_cores():
+        return {}
+    return {
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    }

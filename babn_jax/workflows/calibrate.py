@@ -5,10 +5,11 @@ import numpy as np
 from babn_jax.console import progress
 from babn_jax.data.examples import Examples
 from babn_jax.data.splits import Splits
+from babn_jax.maths.branches import RULES
 from babn_jax.maths.familiarity import fit_familiarity
 from babn_jax.maths.masks import MAX_BLOCK
-from babn_jax.maths.temperature import fit_temperature
-from babn_jax.steps.predictor import UNCALIBRATED, Prediction
+from babn_jax.maths.temperature import fit_branch_temperatures, fit_temperature
+from babn_jax.steps.predictor import Prediction
 from babn_jax.steps.sampler import join
 from babn_jax.workflows.classifier import Classifier
 
@@ -60,21 +61,20 @@ def predict_with_progress(
 
 
 def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[np.ndarray, Prediction]:
-    """Fit each branch by itself, so that the rule compares entropies on an equal footing.
-
-    The answers returned come from the same samples, and only place the gates.
-    """
+    """The answers returned come from the same samples, and only place the gates."""
     predictor = run.predictor(min(run.config.predict.samples, MAX_BLOCK))
     batches = []
     with progress("Calibrating", len(examples)) as show:
         for batch in run.batches(examples.inputs, predictor):
             batches.append(predictor.sampler.samples(batch, seed=0))
             show(len(batches) * run.batch_size(predictor))
-    temperatures = UNCALIBRATED.copy()
-    for branch in range(2):
-        if batches[0][0][branch] is not None:
-            logits = np.concatenate([outputs[branch] for outputs, _ in batches], axis=1)
-            temperatures[branch] = fit_temperature(logits, examples.targets)
+    attention, perception = join([outputs[:2] for outputs, _ in batches], axis=1)
+    if attention is None:
+        fitted = 1.0, fit_temperature(perception, examples.targets)
+    else:
+        rule = RULES[run.config.predict.rule]
+        fitted = fit_branch_temperatures(attention, perception, examples.targets, rule)
+    temperatures = np.array(fitted, np.float32)
     return temperatures, join([predictor.from_samples(batch, temperatures) for batch in batches])
 
 

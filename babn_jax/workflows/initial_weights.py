@@ -17,6 +17,7 @@ from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset,
 from babn_jax.data.pictures import fit_array
 from babn_jax.errors import BabnError, some
 from babn_jax.models.abn import ABN
+from babn_jax.models.rescaling import to_common_scale
 from babn_jax.models.shallow import whitening_kernel
 from babn_jax.models.torch_names import from_torch_layout, torch_name
 from babn_jax.steps.classification import normalise
@@ -109,6 +110,8 @@ def initial_variables(
                 f"The weights in {origin} do not fit a {model_name}: see {some(unfit, 2)}."
             )
         variables |= found
+        if config.model.backbone == "imagenet_resnet":
+            variables = to_common_scale(variables)
     return unflatten_dict(variables, sep="/")
 
 

@@ -16,7 +16,7 @@ from babn_jax.models.abn import ABN
 from babn_jax.models.arithmetic import choose_arithmetic
 from babn_jax.models.build import build_regressor
 from babn_jax.steps.classification import classification_step
-from babn_jax.steps.devices import batch_mesh, replicate
+from babn_jax.steps.devices import batch_mesh, compiler_options, replicate
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.regression import regression_loss
 from babn_jax.steps.train import (
@@ -60,7 +60,11 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
         step = with_sharded_batch(
             classification_step(model, optimizer, config, resolution, arithmetic), mesh
         )
-        return jax.jit(with_resident_data(step) if resident else step, donate_argnums=0)
+        return jax.jit(
+            with_resident_data(step) if resident else step,
+            donate_argnums=0,
+            compiler_options=compiler_options(mesh),
+        )
 
     def calls(start: int) -> Iterator[Call]:
         key = jax.random.wrap_key_data(
@@ -116,5 +120,8 @@ def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Jo
 def _compiled_regression(model: Model, train: Train, total_steps: int) -> tuple[Any, Step]:
     network, optimizer = build_regressor(model), build_optimizer(train, total_steps)
     step = with_resident_data(train_step(regression_loss(network, model.learn_noise), optimizer))
-    start = jax.jit(lambda key, row: init_state(network.init(key, row), optimizer))
+    start = jax.jit(
+        lambda key, row: init_state(network.init(key, row), optimizer),
+        compiler_options={"xla_backend_optimization_level": 0},  # optimising takes a second
+    )
     return start, jax.jit(repeated(step), donate_argnums=0)

@@ -10,17 +10,17 @@ import jax
 import numpy as np
 
 from babn_jax.config import Config
-from babn_jax.console import progress, say, show_table
+from babn_jax.console import progress
 from babn_jax.data.batches import Order
 from babn_jax.data.pictures import fit_array
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.errors import BabnError
-from babn_jax.files import write_bytes, write_json
+from babn_jax.files import write_json
 from babn_jax.maths.acquisition import STRATEGIES
 from babn_jax.models.arithmetic import choose_arithmetic
 from babn_jax.models.build import build_classifier
-from babn_jax.report.charts import band_chart
+from babn_jax.report.learning_curves import show_learning_curves
 from babn_jax.steps.classification import classification_step
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.predictor import UNCALIBRATED, Prediction, Predictor
@@ -40,7 +40,7 @@ class Rounds(NamedTuple):
 def simulate(
     config: Config, workdir: Path, strategies: Sequence[str], rounds: Rounds, seeds: int
 ) -> dict[str, Any]:
-    """Return and save each round's accuracy. Repeating the call resumes, or adds seeds and strategies."""
+    """Return and save each round's accuracy. Repeating the call resumes it, or extends it."""
     if config.is_regression:
         raise BabnError("simulate is for image classifiers.")
     dataset = read_images(config.data)
@@ -54,7 +54,12 @@ def simulate(
         raise BabnError(
             "simulate needs test images: give the data a test part, or set --config.data.test=0.2."
         )
-    plan = {"config": config.model_dump(mode="json"), "labels": sizes, "data": splits.fingerprint()}
+    plan = {
+        "config": config.model_dump(mode="json"),
+        "data": splits.fingerprint(),
+        "start": rounds.start,
+        "added": rounds.added,
+    }
     names, path = list(dict.fromkeys(["random", *strategies])), workdir / RESULTS
 
     with locked(workdir), progress("Simulating", seeds * len(names) * len(sizes)) as show:
@@ -69,7 +74,9 @@ def simulate(
                     write_json(path, results)
                     show(done + number + 1)
                 done += len(sizes)
-    _summarise(results, names, seeds, workdir)
+    show_learning_curves(
+        {name: results["runs"][name] for name in names}, sizes, seeds, workdir / "simulation.png"
+    )
     return results
 
 
@@ -128,7 +135,7 @@ class _Learner:
             key = jax.random.fold_in(jax.random.key(seed), len(labelled))
             scores = STRATEGIES[strategy](key, self._predict(pool.inputs[rest]).uncertainty)
             rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
-        return {**record, "next": rest[: rounds.added].tolist()}
+        return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
 
     def _start(self, seed: int) -> Any:
         if seed not in self._starts:
@@ -155,42 +162,3 @@ class _Learner:
 
     def _predict(self, images: np.ndarray) -> Prediction:
         return self._predictor(images, 0, [UNCALIBRATED])[0]
-
-
-def _summarise(results: dict[str, Any], names: list[str], seeds: int, workdir: Path) -> None:
-    from scipy.special import stdtrit
-
-    bands = {}
-    for name in names:
-        accuracy = np.array(
-            [
-                [record["test"] for record in results["runs"][name][str(seed)]]
-                for seed in range(seeds)
-            ]
-        )
-        margin = (
-            stdtrit(seeds - 1, 0.975) * accuracy.std(axis=0, ddof=1) / seeds**0.5
-            if seeds > 1
-            else 0 * accuracy[0]
-        )
-        bands[name] = accuracy.mean(axis=0), margin
-    rows = [
-        [size, *(f"{mean[i]:.1%} ± {margin[i]:.1%}" for mean, margin in bands.values())]
-        for i, size in enumerate(results["labels"])
-    ]
-    show_table(["labels", *names], rows)
-    for name in names[1:]:
-        reached = np.flatnonzero(bands[name][0] >= bands["random"][0][-1])
-        when = (
-            f"reaches it with {results['labels'][reached[0]]}"
-            if len(reached)
-            else "does not reach it"
-        )
-        say(
-            f"Random choice ends at {bands['random'][0][-1]:.1%} with {results['labels'][-1]} labels; {name} {when}."
-        )
-    write_bytes(
-        workdir / "simulation.png",
-        band_chart(results["labels"], bands, "labels", "test accuracy, 95% interval"),
-    )
-    say(f"Plot: {workdir / 'simulation.png'}")

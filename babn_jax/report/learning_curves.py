@@ -1,0 +1,49 @@
+"""The table and the plot of a labelling simulation."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from babn_jax.console import say, show_table
+from babn_jax.files import write_bytes
+from babn_jax.report.charts import band_chart
+
+
+def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plot: Path) -> None:
+    """`runs` holds each strategy's rounds by seed, with "random" first."""
+    names = list(runs)
+
+    def accuracy(name: str, part: str) -> np.ndarray:
+        histories = (runs[name][str(seed)][: len(sizes)] for seed in range(seeds))
+        return np.array([[record[part] for record in history] for history in histories])
+
+    bands = {name: _mean_and_margin(accuracy(name, "test")) for name in names}
+    rows = [
+        [size, *(f"{mean[i]:.1%} ± {margin[i]:.1%}" for mean, margin in bands.values())]
+        for i, size in enumerate(sizes)
+    ]
+    show_table(["labels", *names], rows)
+    if "validation" in runs["random"]["0"][0]:
+        means = (f"{name} {accuracy(name, 'validation').mean():.1%}" for name in names)
+        say(f"Choose by the validation accuracy, averaged over the rounds: {', '.join(means)}.")
+    goal = bands["random"][0][-1]
+    say(f"Random choice ends at {goal:.1%} with {sizes[-1]} labels.")
+    for name in names[1:]:
+        reached = np.flatnonzero(bands[name][0] >= goal)
+        say(
+            f"{name} reaches that with {sizes[reached[0]]}."
+            if len(reached)
+            else f"{name} does not reach that."
+        )
+    write_bytes(plot, band_chart(sizes, bands, "labels", "test accuracy, 95% interval"))
+    say(f"Plot: {plot}")
+
+
+def _mean_and_margin(by_seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from scipy.special import stdtrit
+
+    count, mean = len(by_seed), by_seed.mean(axis=0)
+    if count == 1:
+        return mean, 0 * mean
+    return mean, stdtrit(count - 1, 0.975) * by_seed.std(axis=0, ddof=1) / count**0.5
