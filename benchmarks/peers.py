@@ -80,11 +80,11 @@ def time_sampling(name: str, folder: Path, samples: list[int], pool: int) -> dic
     }
     save_file(weights, folder / "weights.safetensors")
     save_file(inputs, folder / "inputs.safetensors")
-    sizes = (1, 16) if jax.default_backend() == "cpu" else (1, 512)
+    passes = 800 if jax.default_backend() == "cpu" else 25_600
     rates = {
         f"babn-jax, T = {count}": {
             str(size): size / best_seconds(lambda n=size, t=count: run.predict(IMAGES[:n], t), 2)
-            for size in sizes
+            for size in (1, min(len(IMAGES), max(2, passes // count)))
         }
         for count in samples
     }
@@ -116,7 +116,7 @@ def time_training(name: str, size: int) -> float:
         return metrics
 
     step()
-    return size / best_seconds(step, 3)
+    return size / best_seconds(step, 8)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -188,7 +188,7 @@ if __name__ == "__main__":
         "--peers", nargs="*", default=PEERS, help="the starts of the peers' names; also 'plain'"
     )
     parser.add_argument(
-        "--samples", type=int, nargs="+", default=[50], help="the peers run the first"
+        "--samples", type=int, nargs="+", default=[50, 10], help="the peers run the first"
     )
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="the peers'; include 1")
     parser.add_argument(

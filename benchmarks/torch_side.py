@@ -134,7 +134,7 @@ def time_training(model: ABN, size: int, tuned: bool) -> float:
         loss.backward()
         optimizer.step()
 
-    return size / best_seconds(step, 3)
+    return size / best_seconds(step, 8)
 
 
 def main(folder: Path) -> None:

@@ -97,7 +97,7 @@ class Chain(nn.Module):
         for block in self.blocks:
             x = block(x, mode)
             if mode.arithmetic == "winograd":
-                x = _computed_once(x)
+                x = _computed_once(x, mode)
         return x
 
 
@@ -105,12 +105,14 @@ EPSILON = 1e-5
 _PIXELS = (0, 1, 2)
 
 
-def _computed_once(x: jax.Array) -> jax.Array:
+def _computed_once(x: jax.Array, mode: Mode) -> jax.Array:
     """Return `x`. Without this, XLA's CPU fusion adds up all earlier residuals again in each block.
 
     It repeats cheap operations freely, even across a barrier, but never a division.
     """
-    return x / jax.lax.optimization_barrier(jnp.ones((), x.dtype))
+    if mode.train:
+        return x / jax.lax.optimization_barrier(jnp.ones((), x.dtype))
+    return x / (0 * x + 1)  # a scalar would be hoisted, and the division become a product
 
 
 def _per_channel(vector: jax.Array) -> jax.Array:

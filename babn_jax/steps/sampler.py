@@ -110,18 +110,20 @@ class Sampler:
         Both functions are compiled. `measure` maps arrays (T, n, ...) to others like them.
         """
         tiles = self._tiles(inputs)
-        moments: list[Any] = [None] * len(tiles)
+        so_far: list[Any] = [None] * len(tiles)  # each tile's moments, and at last its result
 
-        def add(seen: int, index: int, parts: list[Any]) -> Moments:
+        def add(seen: int, index: int, parts: list[Any]) -> Any:
             count = min(self._block_size, self.num_samples - seen)
-            return jax.block_until_ready(_accumulate(moments[index], seen, parts, count, measure))
+            merged = _accumulate(so_far[index], seen, parts, count, measure)
+            if seen + count < self.num_samples:
+                return jax.block_until_ready(merged)
+            return jax.device_get(_run(finish, merged))
 
         for block in range(self._blocks):
-            moments = self._map_block(
+            so_far = self._map_block(
                 seed, block, tiles, functools.partial(add, block * self._block_size)
             )
-        results = jax.device_get([_run(finish, part) for part in moments])
-        return jax.tree.map(lambda x: x[: len(inputs)], join(results, 0))
+        return jax.tree.map(lambda x: x[: len(inputs)], join(so_far, 0))
 
     def _prepare_on_devices(self, seed: int, block: int) -> list[list[Any]]:
         parts = [
