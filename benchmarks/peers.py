@@ -7,12 +7,14 @@ python benchmarks/peers.py --peer-python /tmp/peers/bin/python resnet20 resnet11
 import argparse
 import json
 import multiprocessing
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -20,6 +22,7 @@ from flax.traverse_util import unflatten_dict
 from safetensors.numpy import save_file
 
 import babn_jax as babn
+from babn_jax.cli.huge_pages import HUGE_PAGES
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
 from babn_jax.steps.classification import normalise
@@ -145,10 +148,9 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
         )
         theirs = json.loads((folder / "results.json").read_text())
     if options.train_batch:
-        theirs["training"] = {
-            "babn-jax": in_new_process(time_training, name, options.train_batch),
-            **theirs["training"],
-        }
+        with mock.patch.dict(os.environ, HUGE_PAGES):
+            rate = in_new_process(time_training, name, options.train_batch)
+        theirs["training"] = {"babn-jax": rate, **theirs["training"]}
     return {
         "jax": jax.__version__,
         **theirs,

@@ -1,14 +1,27 @@
 """The paper's table on one equal budget: ResNet, ABN and Bayesian ABN. Repeating it resumes.
 
-    python benchmarks/three_rows.py runs/three_rows --config.model.depth=20 --config.train.epochs=10
+    python benchmarks/three_rows.py runs/three_rows
 
-Flags after the folder go to `babn train`, with `abn_resnet` as the config.
+The default is ResNet-20 with the paper's dropout, for two epochs of a short recipe. Flags after
+the folder go to `babn train`.
 """
 
 import subprocess
 import sys
 from pathlib import Path
 
+SHORT = [
+    "--config=abn_fast",
+    "--config.model.backbone=resnet",
+    "--config.model.depth=20",
+    "--config.model.dropout_rate=0.3",
+    "--config.train.epochs=2",
+    "--config.train.batch_size=128",
+    "--config.train.learning_rate=0.06",
+    "--config.train.label_smoothing=0",
+    "--config.train.resolutions=()",
+    "--config.predict.samples=10",
+]
 ROWS = {
     "resnet": ["--config.model.attention=False", "--config.model.dropout_rate=0"],
     "abn": ["--config.model.dropout_rate=0"],
@@ -20,7 +33,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     folder, babn = Path(sys.argv[1]), Path(sys.executable).with_name("babn")
     commands = [
-        ["train", "--config=abn_resnet", *sys.argv[2:], *flags, "--workdir", folder / name]
+        ["train", *SHORT, *sys.argv[2:], *flags, "--workdir", folder / name]
         for name, flags in ROWS.items()
     ]
     commands.append(

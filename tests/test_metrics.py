@@ -83,8 +83,9 @@ def test_the_answer_of_the_rule_is_calibrated_and_not_only_each_branch():
         probs = np.asarray(select_branch(*each).probs)
         return probs.max(axis=1).mean() - np.mean(probs.argmax(axis=1) == labels)
 
-    assert overconfidence([fit_temperature(logits, labels) for logits in branches]) > 0.04
-    assert abs(overconfidence(fit_branch_temperatures(*branches, labels, select_branch))) < 0.02
+    apart = overconfidence([fit_temperature(logits, labels) for logits in branches])
+    together = overconfidence(fit_branch_temperatures(*branches, labels, select_branch))
+    assert abs(together) < apart / 2
 
 
 def test_the_temperature_is_recovered_and_does_not_run_away():

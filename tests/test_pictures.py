@@ -173,3 +173,10 @@ def test_parts_are_known_by_a_word_in_their_name_and_a_doubtful_one_is_refused(t
     write_pictures(tmp_path / "vehicles", {"car": 3, "train/steam": 3}, seed=0)
     with pytest.raises(BabnError, match="may be a class or a part"):
         read_images(Data(sources=(str(tmp_path / "vehicles"),)))
+
+
+def test_two_folders_for_one_part_may_be_classes_and_are_refused(tmp_path):
+    for name in ("train_ok", "train_bad"):
+        write_pictures(tmp_path / name, {"lot0": 1, "lot1": 1}, seed=0)
+    with pytest.raises(BabnError, match="may be classes or parts"):
+        read_images(Data(sources=(str(tmp_path),)))

@@ -3,7 +3,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import TINY, babn, compilations, read_rows, snapshot, square, write_pictures
+from helpers import babn, compilations, read_rows, snapshot, square
 from PIL import Image
 from scipy.special import entr, softmax
 
@@ -153,75 +153,3 @@ def test_an_input_or_a_run_file_is_never_written_over(picture_run, pictures, cap
         assert babn("predict", "--workdir", picture_run, pictures / "test", "--out", out) == 1
         assert "would destroy" in capsys.readouterr().err
     assert before == (snapshot(pictures), snapshot(picture_run))
-
-
-def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, capsys):
-    pool = write_pictures(tmp_path / "pool", {"a": 7, "b": 7, "c": 6}, seed=5)
-    shutil.copy(pool / "a" / "5_0.png", pool / "a" / "copy.png")
-    shutil.copytree(pictures / "train" / "a", pool / "labelled")
-    folder, lists, chosen = picture_run, [], []
-    for number in range(3):
-        lists.append(tmp_path / f"round{number}.csv")
-        assert babn("suggest", "--workdir", folder, pool, "--count", 4, "--out", lists[-1]) == 0
-        rows = read_rows(lists[-1])
-        assert [row["label"] for row in rows] == [""] * 4 and lists[-1].with_suffix(
-            ".html"
-        ).exists()
-        chosen += [tmp_path / row["path"] for row in rows]
-        typed = [f"{path}, {path.parent.name.upper()} ,,,margin" for path in chosen[-4:]]
-        lists[-1].write_text("\n".join([",".join(rows[0]), *typed]))
-        assert babn("suggest", "--workdir", folder, pool, "--count", 4, "--out", lists[-1]) == 1
-        assert "typed labels" in capsys.readouterr().err
-        write_pictures(pool, {"a": 1}, seed=10 + number)
-        if number < 2:
-            folder = tmp_path / f"run{number}"
-            assert (
-                babn(
-                    "train",
-                    *TINY,
-                    "--config.train.epochs=1",
-                    "--data",
-                    pictures,
-                    *lists,
-                    "--workdir",
-                    folder,
-                )
-                == 0
-            )
-    assert len({path.read_bytes() for path in chosen}) == 12 and all(
-        path.parent.name in "abc" for path in chosen
-    )
-    first, last = (
-        babn_jax.workflows.folder.read_seen(run, "calibration", "certification")
-        for run in (picture_run, folder)
-    )
-    assert first == last and babn_jax.load(folder).class_names == ("a", "b", "c")
-
-
-def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, tmp_path):
-    command = [
-        "simulate",
-        *TINY,
-        "--config.train.steps=10",
-        "--data",
-        pictures,
-        "--workdir",
-        tmp_path,
-        "--start",
-        6,
-        "--count",
-        4,
-    ]
-
-    def compiled_by(*flags):
-        with compilations() as seen:
-            assert babn(*command, *flags) == 0
-        return len(seen)
-
-    short = compiled_by("--rounds", 1, "--seeds", 1, "--workdir", tmp_path / "short")
-    assert compiled_by("--rounds", 3, "--seeds", 2) <= short
-    results = (tmp_path / "simulation.json").read_text()
-    compiled_by("--rounds", 2, "--seeds", 1, "--workdir", tmp_path / "resumed")
-    compiled_by("--rounds", 3, "--seeds", 2, "--workdir", tmp_path / "resumed")
-    assert (tmp_path / "resumed" / "simulation.json").read_text() == results
-    assert babn(*command, "--count", 5) == 1

@@ -19,6 +19,9 @@ SAVED_AS = {
         "Größe, May\nStrength,,\n\n" + text.replace("\n", "\n,,,,,\n\n", 3)
     ).encode(),
     "a total row": lambda text: (text + "Total,1.5,1500,,,580000\n").encode(),
+    "a footer of statistics": lambda text: (
+        text + "Average,0,2.5,,,965\nStd. Dev.,0.6,1.1,,,40\nCount,600,600,,,600\n"
+    ).encode(),
     "another letter case": lambda text: text.upper().encode(),
     "quoted decimal commas": lambda text: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text).encode(),
 }
@@ -51,6 +54,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, tmp_path, how):
         ("größe,strength\n" + "1,2\n" * 20, "not UTF-8"),
         ("x,strength\n" + "1,2\n3,4\n<0.1,5\n" * 10, "'<0.1' in the column 'x'"),
         ("x,strength\n1,\0\n", "not UTF-8"),
+        ("x,strength\n" + "1'000,2\n3,4\n" * 10 + "5'1,2\n", "Line 22 .* is not a number"),
         ("", "is empty"),
     ],
 )
@@ -102,6 +106,21 @@ def test_predict_matches_columns_by_name_and_keeps_every_row(table_run, tmp_path
     assert "line 3 ('gravel')" in said and "'water' has an empty cell" in said
     estimate = babn_jax.load(table_run).predict({"water": [0.5], "age": [2], "sand": ["fine"]})
     assert float(rows[0]["mean"]) == pytest.approx(estimate.mean[0]) == pytest.approx(1015, abs=4)
+
+
+def test_numbers_that_pass_through_keep_their_value(table_run, tmp_path):
+    (tmp_path / "new.csv").write_text(
+        "sand;age;water;mass;strength;part\nfine;2;0,5;1.234;1.015;1.234\nfine;2;0,5;1.234,5;990;2.1\n"
+    )
+    assert (
+        babn("predict", "--workdir", table_run, tmp_path / "new.csv", "--out", tmp_path / "out.csv")
+        == 0
+    )
+    passed = [
+        [row[name] for name in ("mass", "strength", "part")]
+        for row in read_rows(tmp_path / "out.csv")
+    ]
+    assert passed == [["1234", "1015", "1.234"], ["1234.5", "990", "2.1"]]
 
 
 def test_the_split_of_the_variance_follows_from_the_mixture(table_run):

@@ -5,6 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from babn_jax.cli.huge_pages import restart_with_huge_pages
 from babn_jax.cli.parser import build_parser
 from babn_jax.errors import BabnError
 
@@ -19,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(flags)
     if overrides and "config" not in options:
         parser.error(f"{options.command} takes no --config.* flags")
+    if options.command == "train":
+        restart_with_huge_pages()
     options.overrides = overrides
     gc.set_threshold(100_000)  # importing and tracing make many objects, and free few
     try:

@@ -8,7 +8,8 @@ from pathlib import Path
 from babn_jax.errors import BabnError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
-_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", " \xa0\u202f'\u2019$€£")
+_DECORATION = str.maketrans("\N{MINUS SIGN}", "-", " \xa0\u202f$€£")
+_APOSTROPHE = re.compile(r"^'|['\u2019](?=\d{3}(?!\d))")  # Swiss thousands, but not feet and inches
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -19,14 +20,16 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
+def _plain(cell: str) -> str:
+    return _APOSTROPHE.sub("", cell.strip().translate(_DECORATION))
+
+
 def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in _MISSING
 
 
 def looks_numeric(cell: str) -> bool:
-    return any(
-        pattern.fullmatch(cell.strip().translate(_DECORATION)) for pattern in _PATTERNS.values()
-    )
+    return any(pattern.fullmatch(_plain(cell)) for pattern in _PATTERNS.values())
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
@@ -35,7 +38,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
     >>> parse_number("1.234,5", ","), parse_number("12 %", "."), parse_number("1,5", ".")
     (1234.5, 0.12, None)
     """
-    plain = cell.strip().translate(_DECORATION)
+    plain = _plain(cell)
     if not _PATTERNS[decimal].fullmatch(plain):
         return math.nan if is_missing(cell) else None
     digits = plain.replace(",", "") if decimal == "." else plain.replace(".", "").replace(",", ".")

@@ -1,13 +1,15 @@
 """Which picture has which label: from class folders, or from a CSV of `path,label`."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from babn_jax.console import say
-from babn_jax.data.csv_files import name_key, open_sheet
+from babn_jax.data.csv_files import Sheet, name_key, open_sheet
 from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION
+from babn_jax.data.own_answers import holds_only_answers
 from babn_jax.data.pictures import find_pictures
 from babn_jax.errors import BabnError, some
 
@@ -45,6 +47,11 @@ def list_folder(folder: Path) -> list[Entry]:
             f"In {folder}, '{next(iter(parts))}' may be a class or a part of the data, beside "
             f"{some(others)}. Pass that folder itself, or rename it."
         )
+    if len(set(parts.values())) < len(parts):
+        raise BabnError(
+            f"In {folder}, {some(parts)} may be classes or parts of the data. "
+            "Keep one folder each for train, val and test, and rename any class that has such a word."
+        )
     depth, entries, unplaced = 1 if parts else 0, [], []
     for place in places:
         if len(place) > depth + 1 and (place[0] in parts or not parts):
@@ -64,10 +71,11 @@ def list_folder(folder: Path) -> list[Entry]:
 
 
 def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
+    if holds_only_answers(path):
+        raise BabnError(f"{path} holds only a model's guesses. Correct its labels first.")
     entries, unlabelled = [], 0
     with open_sheet(path, ["path", "label"]) as sheet:
-        grouping = [name for name in sheet.header if _GROUP_NAME.fullmatch(name_key(name))]
-        grouping.sort(key=lambda name: name_key(name) != "group")
+        grouping = _group_columns(sheet)
         names = ["path", "label", grouping[0] if grouping else "group", "split"]
         places = [sheet.column(name) for name in names]
         marks = [at for name in _CHOSEN_BY_A_MODEL if (at := sheet.column(name)) is not None]
@@ -87,6 +95,8 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
             role = _ROLES[name_key(part)] if part else TRAIN_ONLY if train_only else TRAIN
             role = TRAIN_ONLY if any(row.cells[at] for at in marks) else role
             entries.append(Entry(_locate(name, path), label, role, name_key(group)))
+    if sheet.column("decision") is not None:
+        say(f"Every label in {path} counts as checked. Empty those that are still a model's guess.")
     if unlabelled:
         say(f"Left out, for an empty label: {unlabelled} rows of {path}")
     if grouping:
@@ -106,7 +116,26 @@ def listed_paths(path: Path) -> Iterator[Path]:
         yield from (_locate(name, path) for row in sheet.rows if (name := row.cells[place].strip()))
 
 
+def listed_groups(path: Path) -> dict[Path, str]:
+    """The patient or lot of each picture in a list that has such a column."""
+    with open_sheet(path, ["path"]) as sheet:
+        if not (grouping := _group_columns(sheet)):
+            return {}
+        name, group = sheet.column("path") or 0, sheet.column(grouping[0]) or 0
+        return {
+            _locate(row.cells[name].strip(), path).absolute(): row.cells[group]
+            for row in sheet.rows
+        }
+
+
+def _group_columns(sheet: Sheet) -> list[str]:
+    names = [name for name in sheet.header if _GROUP_NAME.fullmatch(name_key(name))]
+    return sorted(names, key=lambda name: name_key(name) != "group")
+
+
 def _locate(name: str, listing: Path) -> Path:
     """A path counts from the list's folder, or from the working folder, where `predict` wrote it."""
     choices = listing.parent / name, listing.parent / name.replace("\\", "/"), Path(name)
-    return next((choice for choice in choices if choice.exists()), choices[0])
+    with contextlib.suppress(OSError):  # a name too long for the system is reported as unreadable
+        return next((choice for choice in choices if choice.exists()), choices[0])
+    return choices[0]

@@ -38,9 +38,9 @@ class UnreadablePicture(BabnError):
 def open_picture(path: Path, needed_side: int) -> Image.Image:
     """Decode a picture as upright 8-bit RGB. A JPEG may shrink, but not below `needed_side`."""
     too_large = f"it has more than {MAX_PIXELS:,} pixels"
-    if path.exists() and not path.is_file():
-        raise UnreadablePicture(path, "it is not a regular file")
     try:
+        if path.exists() and not path.is_file():
+            raise UnreadablePicture(path, "it is not a regular file")
         with Image.open(path, formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise UnreadablePicture(path, too_large)

@@ -16,9 +16,15 @@ from babn_jax.errors import BabnError, some
 MAX_TRAINING_CELLS = 50_000_000
 MAX_CATEGORIES = 1000
 _CHUNK_ROWS = 16_384
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_FOOTER_ROWS = 12
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|count|anzahl"
+    r"|m(in|ax)(imum)?|variance|std|st(an)?d(ard)?\.? ?(dev(iation)?|err(or)?)|stdev)[.:]?",
+    re.IGNORECASE,
+)
 _ID_NAME = re.compile(
-    r"(?i:|.*[ _.-](id|no\.?|nr\.?)|id([ _.-].*)?|index|row|#|no\.?|nr\.?|serial.*|unnamed.*)|.*[a-z]I[dD]"
+    r"(?i:|.*[ _.-](id|no\.?|nr\.?)|id([ _.-].*)?|index|row|#|no\.?|nr\.?|serial.*|unnamed.*"
+    r"|barcode|sku|ean|uuid)|.*[a-z]I[dD]"
 )
 
 
@@ -30,8 +36,9 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
         raise BabnError(
             f"{path} has more than {MAX_TRAINING_CELLS:,} cells, the limit for training."
         )
-    while rows and _is_summary(rows):
-        say(f"Left out, as a summary of the rows above: line {rows.pop().line}")
+    for at in reversed(range(len(rows))[-_FOOTER_ROWS:]):
+        if _is_summary(rows[at], rows):
+            say(f"Left out, as a summary of the rows above: line {rows.pop(at).line}")
     goal = sheet.column(target)
     assert goal is not None
     if unlabelled := [row.line for row in rows if is_missing(row.cells[goal])]:
@@ -99,11 +106,11 @@ def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[R
         yield rows, columns, decimal
 
 
-def _is_summary(rows: Sequence[Row]) -> bool:
-    """Whether the last row is headed "Total" or the like, and no other row shares that word."""
+def _is_summary(row: Row, rows: Sequence[Row]) -> bool:
+    """Whether a row is headed "Total" or the like, and no other row shares that word."""
     return any(
-        _SUMMARY.fullmatch(cell.strip()) and all(row.cells[index] != cell for row in rows[:-1])
-        for index, cell in enumerate(rows[-1].cells)
+        _SUMMARY.fullmatch(cell.strip()) and sum(other.cells[index] == cell for other in rows) == 1
+        for index, cell in enumerate(row.cells)
     )
 
 

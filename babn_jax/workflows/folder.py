@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from babn_jax.config import Config, Section
 from babn_jax.data import pictures
 from babn_jax.data.csv_files import open_sheet
 from babn_jax.data.encoding import Encoding
-from babn_jax.data.picture_lists import SUGGESTED
+from babn_jax.data.own_answers import holds_only_answers
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 
@@ -115,20 +116,24 @@ def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
             f"Writing {path} would destroy an input or a part of the run. Choose another name."
         )
 
-    if path.exists() and _holds_typed_labels(path):
-        raise BabnError(f"{path} holds typed labels, which would be lost. Choose another name.")
+    if path.is_file() and not holds_only_answers(path) and _holds_typed_labels(path):
+        raise BabnError(
+            f"{path} may hold typed labels, which would be lost. Choose another name, or delete it."
+        )
 
 
 def _holds_typed_labels(path: Path) -> bool:
     try:
         with open_sheet(path, ["path", "label"]) as sheet:
             place = sheet.column("label") or 0
-            return sheet.column("decision") is None and any(
-                row.cells[place].strip() for row in sheet.rows
-            )
+            if sheet.column("true_label") is not None and path.name == PREDICTIONS:
+                return False
+            return any(row.cells[place].strip() for row in sheet.rows)
     except BabnError:
-        # A list that a spreadsheet has saved in another encoding still shows its marker.
-        return path.is_file() and SUGGESTED.encode() in path.read_bytes()[:2000].replace(b"\0", b"")
+        # A list that a spreadsheet has saved in another encoding still shows its header.
+        with path.open("rb") as file:
+            words = re.findall(rb"\w+", file.read(2000).replace(b"\0", b"").lower())
+        return b"path" in words and b"label" in words
 
 
 def claim(folder: Path, settings: Settings) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from babn_jax.console import progress, say
 from babn_jax.data import csv_files
+from babn_jax.data.own_answers import remember_answers
 from babn_jax.data.picture_lists import listed_paths
 from babn_jax.data.pictures import (
     UnreadablePicture,
@@ -80,6 +81,7 @@ def predict_pictures(
                     lambda pair: _save_overlay(run, *pair, maps),
                     zip(readable, prediction.attention_map, strict=True),
                 )
+    remember_answers(out)
     for note in (*run.notes, describe_bound(bound, run.config.data.certification)):
         say(note)
     say(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from babn_jax.console import say
-from babn_jax.data.csv_files import name_key, open_sheet, write_sheet
+from babn_jax.data.csv_files import Row, name_key, open_sheet, write_sheet
 from babn_jax.data.encoding import Column
 from babn_jax.data.numbers import parse_number
 from babn_jax.data.tables import read_chunks
@@ -27,12 +27,16 @@ def predict_table(run: Regressor, inputs: Sequence[Path], out: Path) -> None:
             added = [f"predicted_{name}" for name in added]
         places = {column: sheet.column(column.name) or 0 for column in features}
         numeric = {place for column, place in places.items() if not column.categories}
+        if (actual := sheet.column(run.encoding.target.name)) is not None:
+            numeric.add(actual)
         with write_sheet(out, [*sheet.header, *added]) as add:
             for rows, columns, decimal in read_chunks(sheet, features):
                 estimates = np.stack(run.estimate(run.encoding.encode(columns)), axis=1).tolist()
+                numeric |= _with_decimal_commas(rows) if decimal == "," else set()
                 for row, values in zip(rows, estimates, strict=True):
                     own = [
-                        _with_point(cell, decimal, i in numeric) for i, cell in enumerate(row.cells)
+                        _with_point(cell, decimal) if i in numeric else cell
+                        for i, cell in enumerate(row.cells)
                     ]
                     add([*own, *(f"{value:.10g}" for value in values)])
                 for column in features:
@@ -56,12 +60,17 @@ def predict_table(run: Regressor, inputs: Sequence[Path], out: Path) -> None:
     say(f"Wrote {count} rows to {out}, with the columns {', '.join(added)}")
 
 
-def _with_point(cell: str, decimal: str, is_feature: bool) -> str:
-    """Write a number with a decimal point. A column that only passes through keeps its digits."""
-    if "," not in cell and (decimal == "." or not is_feature):
+def _with_decimal_commas(rows: Sequence[Row]) -> set[int]:
+    return {
+        place
+        for row in rows
+        for place, cell in enumerate(row.cells)
+        if "," in cell and parse_number(cell, ",") is not None
+    }
+
+
+def _with_point(cell: str, decimal: str) -> str:
+    """Write a number with a decimal point, and with the digits that it has."""
+    if not ("," in cell or decimal == ",") or parse_number(cell, decimal) is None:
         return cell
-    if (value := parse_number(cell, decimal)) is None:
-        return cell
-    if is_feature:
-        return cell if np.isnan(value) else f"{value:.15g}"
-    return cell.replace(".", "").replace(",", ".") if decimal == "," else cell
+    return cell.replace(",", "") if decimal == "." else cell.replace(".", "").replace(",", ".")

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from babn_jax.config import Config
-from babn_jax.console import progress
+from babn_jax.console import progress, say
 from babn_jax.data.batches import Order
 from babn_jax.data.pictures import fit_array
 from babn_jax.data.sources import read_images
@@ -56,12 +56,13 @@ def simulate(
         )
     plan = {
         "config": config.model_dump(mode="json"),
-        "data": splits.fingerprint(),
+        "data": splits.fingerprint() + splits.test.fingerprint()[:16],
         "start": rounds.start,
         "added": rounds.added,
     }
     names, path = list(dict.fromkeys(["random", *strategies])), workdir / RESULTS
 
+    say(f"Each round trains afresh, for train.steps = {config.train.steps} steps.")
     with locked(workdir), progress("Simulating", seeds * len(names) * len(sizes)) as show:
         results = _resume(path, plan)
         learner, done = _Learner(config, splits, dataset.class_names), 0

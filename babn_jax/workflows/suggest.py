@@ -8,7 +8,7 @@ import numpy as np
 
 from babn_jax.console import say
 from babn_jax.data.csv_files import name_key, open_sheet, write_sheet
-from babn_jax.data.picture_lists import SUGGESTED, list_csv, list_folder
+from babn_jax.data.picture_lists import SUGGESTED, list_csv, list_folder, listed_groups
 from babn_jax.data.pictures import PictureFiles, digest, in_parallel
 from babn_jax.data.sources import is_picture_source
 from babn_jax.errors import BabnError, some
@@ -21,6 +21,7 @@ from babn_jax.workflows.predict import answer_files, collect_pictures
 from babn_jax.workflows.run import load_classifier
 
 _MAX_ON_SHEET = 300
+_TITLE = "Pictures to label"
 
 
 def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy: str) -> None:
@@ -29,7 +30,7 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     if out.suffix.lower() != ".csv":
         raise BabnError(f"--out names the CSV to write, such as to_label.csv, not {out}.")
     check_output(out, pool, workdir)
-    _check_replaceable(out)
+    _check_replaceable(out, sheet)
     paths = _new_pictures(
         collect_pictures(pool), read_seen(workdir) | _labelled_elsewhere(run, pool)
     )
@@ -42,9 +43,16 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     chosen = [Path(paths[index]).absolute() for index in best]
 
     check_output(out, pool, workdir)  # again: labels may have been saved to it meanwhile
-    with write_sheet(out, ["path", "label", "guess", "score", SUGGESTED]) as add:
+    # Without its group, a picture could be trained on while its patient is held out.
+    groups = {
+        path: group for listing in _lists(pool) for path, group in listed_groups(listing).items()
+    }
+    with write_sheet(
+        out, ["path", "label", "guess", "score", SUGGESTED, *["group"] * bool(groups)]
+    ) as add:
         for path, index in zip(chosen, best, strict=True):
-            add([str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy])
+            row = [str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy]
+            add(row + [groups.get(path, "")] * bool(groups))
     images = np.asarray(PictureFiles(np.array(chosen[:_MAX_ON_SHEET]), run.config.data))
     answers = run.predict(images)
     shown = [
@@ -54,7 +62,7 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     write_page(
         sheet,
         "contact_sheet.html",
-        title="Pictures to label",
+        title=_TITLE,
         listing=out.name,
         shown=shown,
         count=len(chosen),
@@ -62,9 +70,15 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     say(f"Wrote {len(chosen)} suggestions to {out}, and their pictures to {sheet}")
 
 
-def _check_replaceable(path: Path) -> None:
+def _check_replaceable(path: Path, page: Path) -> None:
+    if page.exists() and f"<title>{_TITLE}</title>".encode() not in page.read_bytes():
+        raise BabnError(f"The contact sheet would replace {page}. Choose another --out.")
     if path.exists() and path.stat().st_size and SUGGESTED not in _header(path):
         raise BabnError(f"{path} exists and is not a list of suggestions. Choose another --out.")
+
+
+def _lists(pool: Sequence[Path]) -> list[Path]:
+    return [path for path in pool if path.suffix.lower() in (".csv", ".tsv")]
 
 
 def _header(path: Path) -> list[str]:
@@ -78,8 +92,9 @@ def _header(path: Path) -> list[str]:
 def _labelled_elsewhere(run: Classifier, pool: Sequence[Path]) -> set[str]:
     """The run's sources may have grown since it trained, and a pool's list may be partly filled in."""
     sources = [Path(source) for source in run.config.data.sources if is_picture_source(source)]
-    lists = [path for path in pool if path.suffix.lower() == ".csv"]
-    sources += [path for path in lists if {"label", "decision"} & set(_header(path)) == {"label"}]
+    sources += [
+        path for path in _lists(pool) if {"label", "decision"} & set(_header(path)) == {"label"}
+    ]
     entries = [
         entry
         for path in sources
