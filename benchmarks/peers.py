@@ -190,7 +190,7 @@ if __name__ == "__main__":
         "--peers", nargs="*", default=PEERS, help="the starts of the peers' names; also 'plain'"
     )
     parser.add_argument(
-        "--samples", type=int, nargs="+", default=[50, 10], help="the peers run the first"
+        "--samples", type=int, nargs="+", default=[50, 10, 7], help="the peers run the first"
     )
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="the peers'; include 1")
     parser.add_argument(

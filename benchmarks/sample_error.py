@@ -16,7 +16,7 @@ from babn_jax.workflows.classifier import Classifier
 from babn_jax.workflows.evaluation_data import evaluation_examples
 from babn_jax.workflows.process import set_up
 
-COUNTS = (5, 10, 20, 50)
+COUNTS = (5, 7, 10, 20, 50)
 REFERENCE_SAMPLES = 1000
 SEEDS = 4
 

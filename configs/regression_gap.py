@@ -11,7 +11,7 @@ config = Config(
         backbone="mlp",
         widths=(64, 64),
         members=16,
-        dropout_rate=0.002,
+        dropout_rate=0.0002,  # more would be a floor that no amount of data lowers
         activation="silu",
         input_gain=6,
     ),
@@ -19,7 +19,7 @@ config = Config(
     train=Train(
         epochs=None,
         steps=500,
-        batch_size=100,
+        batch_size=512,
         optimizer="adamw",
         learning_rate=0.01,
         weight_decay=0.0,
