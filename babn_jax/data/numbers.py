@@ -24,6 +24,11 @@ def _plain(cell: str) -> str:
     return _APOSTROPHE.sub("", cell.strip().translate(_DECORATION))
 
 
+def with_decimal_point(number: str, decimal: str) -> str:
+    """Drop the thousands separators, and make the decimal mark a point."""
+    return number.replace(",", "") if decimal == "." else number.replace(".", "").replace(",", ".")
+
+
 def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in _MISSING
 
@@ -41,7 +46,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
     plain = _plain(cell)
     if not _PATTERNS[decimal].fullmatch(plain):
         return math.nan if is_missing(cell) else None
-    digits = plain.replace(",", "") if decimal == "." else plain.replace(".", "").replace(",", ".")
+    digits = with_decimal_point(plain, decimal)
     value = float(digits[:-1]) / 100 if digits.endswith("%") else float(digits)
     return value if math.isfinite(value) else None
 

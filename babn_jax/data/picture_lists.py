@@ -110,6 +110,10 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
     return entries
 
 
+def is_list(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
 def listed_paths(path: Path) -> Iterator[Path]:
     with open_sheet(path, ["path"]) as sheet:
         place = sheet.column("path") or 0

@@ -10,7 +10,7 @@ import numpy as np
 from babn_jax.console import progress, say
 from babn_jax.data import csv_files
 from babn_jax.data.own_answers import remember_answers
-from babn_jax.data.picture_lists import listed_paths
+from babn_jax.data.picture_lists import is_list, listed_paths
 from babn_jax.data.pictures import (
     UnreadablePicture,
     find_pictures,
@@ -100,9 +100,7 @@ def collect_pictures(inputs: Sequence[Path], skip: Path | None = None) -> list[s
         if path.is_dir():
             found += map(str, find_pictures(path, skip))
         else:
-            found += map(
-                str, listed_paths(path) if path.suffix.lower() in (".csv", ".tsv") else [path]
-            )
+            found += map(str, listed_paths(path) if is_list(path) else [path])
     if not found:
         raise BabnError(
             f"There are no JPEG, PNG, TIFF, BMP or WebP pictures in {', '.join(map(str, inputs))}."

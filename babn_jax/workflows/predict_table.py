@@ -8,7 +8,7 @@ import numpy as np
 from babn_jax.console import say
 from babn_jax.data.csv_files import Row, name_key, open_sheet, write_sheet
 from babn_jax.data.encoding import Column
-from babn_jax.data.numbers import parse_number
+from babn_jax.data.numbers import parse_number, with_decimal_point
 from babn_jax.data.tables import read_chunks
 from babn_jax.errors import BabnError, some
 from babn_jax.workflows.regressor import Estimate, Regressor
@@ -73,4 +73,4 @@ def _with_point(cell: str, decimal: str) -> str:
     """Write a number with a decimal point, and with the digits that it has."""
     if not ("," in cell or decimal == ",") or parse_number(cell, decimal) is None:
         return cell
-    return cell.replace(",", "") if decimal == "." else cell.replace(".", "").replace(",", ".")
+    return with_decimal_point(cell, decimal)

@@ -8,7 +8,7 @@ import numpy as np
 
 from babn_jax.console import say
 from babn_jax.data.csv_files import name_key, open_sheet, write_sheet
-from babn_jax.data.picture_lists import SUGGESTED, list_csv, list_folder, listed_groups
+from babn_jax.data.picture_lists import SUGGESTED, is_list, list_csv, list_folder, listed_groups
 from babn_jax.data.pictures import PictureFiles, digest, in_parallel
 from babn_jax.data.sources import is_picture_source
 from babn_jax.errors import BabnError, some
@@ -45,7 +45,9 @@ def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy
     check_output(out, pool, workdir)  # again: labels may have been saved to it meanwhile
     # Without its group, a picture could be trained on while its patient is held out.
     groups = {
-        path: group for listing in _lists(pool) for path, group in listed_groups(listing).items()
+        path: group
+        for listing in filter(is_list, pool)
+        for path, group in listed_groups(listing).items()
     }
     with write_sheet(
         out, ["path", "label", "guess", "score", SUGGESTED, *["group"] * bool(groups)]
@@ -77,10 +79,6 @@ def _check_replaceable(path: Path, page: Path) -> None:
         raise BabnError(f"{path} exists and is not a list of suggestions. Choose another --out.")
 
 
-def _lists(pool: Sequence[Path]) -> list[Path]:
-    return [path for path in pool if path.suffix.lower() in (".csv", ".tsv")]
-
-
 def _header(path: Path) -> list[str]:
     try:
         with open_sheet(path, ["path"]) as sheet:
@@ -93,7 +91,9 @@ def _labelled_elsewhere(run: Classifier, pool: Sequence[Path]) -> set[str]:
     """The run's sources may have grown since it trained, and a pool's list may be partly filled in."""
     sources = [Path(source) for source in run.config.data.sources if is_picture_source(source)]
     sources += [
-        path for path in _lists(pool) if {"label", "decision"} & set(_header(path)) == {"label"}
+        path
+        for path in filter(is_list, pool)
+        if {"label", "decision"} & set(_header(path)) == {"label"}
     ]
     entries = [
         entry
