@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import babn_jax as babn
 from babn_jax.data.batches import Order
 from babn_jax.steps.classification import augmentation, classification_step
+from babn_jax.steps.muon import orthogonalise
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.predictor import image_forward
 from babn_jax.steps.train import repeated
@@ -120,3 +121,15 @@ def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
     ]:
         exported = jax.export.export(jax.jit(function), platforms=[platform])(*arguments)
         assert exported.platforms == (platform,) and "bf16" in exported.mlir_module()
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 4, 12), (3, 3, 1, 9)])
+def test_orthogonalising_maps_each_singular_value_through_the_quintic(shape):
+    update = np.random.default_rng(0).normal(size=shape) * np.geomspace(1e-5, 1e-2, shape[-1])
+    left, values, right = np.linalg.svd(update.reshape(-1, shape[-1]), full_matrices=False)
+    values = values / np.linalg.norm(values)
+    for _ in range(3):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    expected = (left * values @ right).reshape(shape)
+    np.testing.assert_allclose(orthogonalise(jnp.float32(update)), expected, atol=1e-4)
+    assert not orthogonalise(jnp.zeros(shape)).any()

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from babn_jax.config import Train
+from babn_jax.steps.muon import muon
 
 # Under Muon, batch norm's scales and biases learn this many times as fast as the head.
 _NORM_SPEED = 5
@@ -29,14 +30,8 @@ def build_optimizer(
         adamw = optax.chain(adam, decay, at_rate(train.learning_rate))
         chains = {"kernels": adamw, "norms": adamw, "head": head}
     else:
-        filters = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
-        muon = optax.contrib.scale_by_muon(
-            ns_steps=3,
-            beta=train.momentum,
-            weight_dimension_numbers=lambda params: jax.tree.map(lambda _: filters, params),
-        )
         chains = {
-            "kernels": optax.chain(muon, at_rate(train.learning_rate), _keep_unit_filters()),
+            "kernels": muon(train.momentum, at_rate(train.learning_rate)),
             "norms": optax.chain(adam, at_rate(_NORM_SPEED * train.head_learning_rate)),
             "head": head,
         }
@@ -65,16 +60,3 @@ def _schedule(train: Train, peak: float, total_steps: int) -> optax.Schedule:
         decay = optax.piecewise_constant_schedule(peak, drops)
     warmup_steps = max(1, train.warmup * total_steps)
     return lambda step: decay(step) * jnp.minimum(1, (step + 1) / warmup_steps)
-
-
-def _keep_unit_filters() -> optax.GradientTransformation:
-    """Rescale each kernel so that its filters have unit length on average.
-
-    Batch norm follows, so the outputs stay the same, and the learning rate is a share of the weights.
-    """
-
-    def rescale(update: jax.Array, kernel: Any) -> jax.Array:
-        length = jnp.sqrt(jnp.sum(kernel**2) / kernel.shape[-1])
-        return update + kernel * (1 / length - 1)
-
-    return optax.stateless_with_tree_map(rescale)
