@@ -28,6 +28,7 @@ class Model(Section):
     width: PositiveInt = 1  # Wide ResNet's factor, DenseNet's growth, ResNeXt's cardinality
     widths: tuple[PositiveInt, ...] = ()  # the shallow backbone's groups, or the MLP's layers
     attention: bool = True  # False gives the plain backbone
+    pooled_attention: bool = False  # shallow: that branch's residual pair runs at half size
     dropout_rate: Share = 0.3  # 0 gives the ABN that is not Bayesian
     dropout_sites: Literal["branches", "everywhere"] = "branches"
     dropout_unit: Literal["element", "channel"] = "element"
@@ -81,6 +82,7 @@ class Predict(Section):
     samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 50
     masks: Literal["stratified", "independent"] = "stratified"
     rule: Literal["entropy", "attention", "perception", "mean"] = "entropy"
+    mirror: bool = False  # each sample also sees the mirror image, at twice the cost
     max_error: Annotated[float, Field(gt=0, lt=1)] = 0.05
     precision: Precision = "auto"
 

@@ -103,11 +103,16 @@ def time_sampling(name: str, folder: Path, samples: list[int], pool: int) -> dic
     }
 
 
-def time_training(name: str, size: int) -> float:
+def time_training(name: str, size: int, precision: str) -> float:
     set_up(split_cpu=True)
     run, _ = random_run(name)
     config = run.config.replace(
-        {"train.batch_size": size, "train.learning_rate": 1e-3, "train.resolutions": ()}
+        {
+            "train.batch_size": size,
+            "train.learning_rate": 1e-3,
+            "train.resolutions": (),
+            "train.precision": precision,
+        }
     )
     job = classification_job(
         config, run.model, run.variables, Examples(IMAGES, np.zeros(len(IMAGES), np.int32))
@@ -149,8 +154,11 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
         theirs = json.loads((folder / "results.json").read_text())
     if options.train_batch:
         with mock.patch.dict(os.environ, HUGE_PAGES):
-            rate = in_new_process(time_training, name, options.train_batch)
-        theirs["training"] = {"babn-jax": rate, **theirs["training"]}
+            rates = {
+                way: in_new_process(time_training, name, options.train_batch, precision)
+                for way, precision in {"babn-jax": "auto", "babn-jax, bfloat16": "bfloat16"}.items()
+            }
+        theirs["training"] = rates | theirs["training"]
     return {
         "jax": jax.__version__,
         **theirs,

@@ -95,7 +95,7 @@ class Dense(nn.Module):
 class Group(nn.Module):
     """A group of the shallow backbone."""
 
-    def __init__(self, weights: Weights, pool: bool, rate: float) -> None:
+    def __init__(self, weights: Weights, pool: bool, rate: float, small_pair: bool = False) -> None:
         super().__init__()
         self.first = nn.Sequential(Conv(under(weights, "conv1"), pool=pool), nn.SiLU())
         pair = (
@@ -106,6 +106,8 @@ class Group(nn.Module):
             nn.SiLU(),
         )
         self.pair = nn.Sequential(*pair)
+        if small_pair:
+            self.pair = nn.Sequential(nn.MaxPool2d(2), *pair, nn.Upsample(scale_factor=2))
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.first(x)
@@ -124,7 +126,7 @@ def stages(weights: Weights, model: dict) -> list[nn.Module]:
         last = nn.Sequential(Group(perception, True, rate), nn.AdaptiveMaxPool2d(1))
         return [
             nn.Sequential(*whitening, *(Group(part, True, 0) for part in trunk)),
-            Group(attention, False, rate),
+            Group(attention, False, rate, model["pooled_attention"]),
             last,
         ]
 

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,8 @@ import babn_jax as babn
 from babn_jax.maths.sampling import find_sites
 from babn_jax.models.arithmetic import convolve
 from babn_jax.models.dropout import QuickDropout
-from babn_jax.models.layers import Conv, Mode
+from babn_jax.models.layers import Conv, Dropout, Mode
+from babn_jax.models.shallow import Group
 from babn_jax.workflows.import_torch import import_state_dict
 from babn_jax.workflows.initial_weights import variable_shapes
 
@@ -131,6 +134,39 @@ def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(
         # The case of several tiles sums 15 times as many pixels, so its bound is relative.
         bound = 3e-5 * np.abs(direct).max() if height > 8 else 3e-4
         np.testing.assert_allclose(fast, direct, atol=bound)
+
+
+@pytest.mark.parametrize("side", [8, 6, 2])
+def test_bfloat16_winograd_and_its_gradients_are_within_two_percent(side):
+    random = np.random.default_rng(0)
+    x, dy = random.standard_normal((2, 3, side, side, 32), np.float32)
+    kernel = random.standard_normal((3, 3, 32, 32), np.float32)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def results(arithmetic):
+        y, backward = jax.vjp(lambda x, k: convolve(x, k, 1, 1, arithmetic, True), x, kernel)
+        return y, *backward(dy), convolve(x, kernel, 1, 1, arithmetic)
+
+    for fast, direct in zip(results("winograd_bfloat16"), results("float32"), strict=True):
+        assert fast.dtype == np.float32
+        assert np.linalg.norm(fast - direct) < 0.02 * np.linalg.norm(direct)
+
+
+@pytest.mark.parametrize("side", [4, 5])
+def test_a_pooled_pair_adds_its_half_size_answer_to_each_block_of_pixels(side):
+    x = np.random.default_rng(0).standard_normal((2, side, side, 3), np.float32)
+    pooled = Group(4, Dropout(), "pair_only")
+    variables = pooled.init(jax.random.key(0), x, Mode())
+
+    def conv(name, x):
+        own = {kind: values[name] for kind, values in variables.items()}
+        return np.asarray(jax.nn.silu(Conv(4, 3).apply(own, x, Mode())))
+
+    first = conv("conv1", x)
+    pair = conv("conv3", conv("conv2", first[:, :4, :4].reshape(2, 2, 2, 2, 2, 4).max((2, 4))))
+    block = [0, 0, 1, 1, 1][:side]
+    expected = first + pair[:, block][:, :, block]
+    np.testing.assert_allclose(pooled.apply(variables, x, Mode()), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3])

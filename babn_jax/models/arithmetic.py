@@ -9,14 +9,15 @@ import jax.numpy as jnp
 from babn_jax.config import Precision
 from babn_jax.models.winograd import convolve_3x3, trainable_3x3
 
-Arithmetic = Literal["float32", "bfloat16", "winograd"]
+Arithmetic = Literal["float32", "bfloat16", "winograd", "winograd_bfloat16"]
+FOR_CPU = ("winograd", "winograd_bfloat16")
 
 
 def choose_arithmetic(precision: Precision) -> Arithmetic:
-    """Resolve a precision for the default backend. "auto" is bfloat16 where that is faster."""
+    """Resolve a precision for the default backend. "auto" is bfloat16 on accelerators that have it."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        return "bfloat16" if precision == "bfloat16" else "winograd"
+        return "winograd_bfloat16" if precision == "bfloat16" else "winograd"
     if precision != "auto":
         return precision
     before_ampere = getattr(device, "compute_capability", "").startswith(("5.", "6.", "7."))
@@ -33,17 +34,18 @@ def convolve(
 ) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel`, padded as PyTorch pads. Returns float32."""
     side, _, inputs, outputs = kernel.shape
-    if arithmetic == "winograd" and groups > 1:  # XLA's grouped convolution is slow on a CPU
+    if arithmetic in FOR_CPU and groups > 1:  # XLA's grouped convolution is slow on a CPU
         pairs = zip(jnp.split(x, groups, -1), jnp.split(kernel, groups, -1), strict=True)
         return jnp.concatenate(
             [convolve(*pair, stride, 1, arithmetic, train) for pair in pairs], -1
         )
-    if arithmetic == "winograd" and side == 1 and train:
+    if arithmetic in FOR_CPU and side == 1 and train:
         return _mix_channels(x[:, ::stride, ::stride], kernel[0, 0])
-    if arithmetic == "winograd" and (side, stride) == (3, 1):
+    if arithmetic in FOR_CPU and (side, stride) == (3, 1):
         if outputs == 1:
             return _convolve_to_one_channel(x, kernel)
         if inputs * outputs >= 32 * 32 and inputs >= 16:  # below that, the transforms dominate
+            kernel = kernel if arithmetic == "winograd" else kernel.astype(jnp.bfloat16)
             return (trainable_3x3 if train else convolve_3x3)(x, kernel)
     dtype, precision = (
         (jnp.bfloat16, None) if arithmetic == "bfloat16" else (jnp.float32, "highest")

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from babn_jax.models.arithmetic import Arithmetic, convolve
+from babn_jax.models.arithmetic import FOR_CPU, Arithmetic, convolve
 from babn_jax.models.dropout import QuickDropout
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
@@ -84,7 +84,7 @@ class Conv(nn.Module):
             return convolve(x, kernel * factor, self.stride, self.groups, mode.arithmetic) + offset
         x = convolve(x, kernel, self.stride, self.groups, mode.arithmetic, mode.train)
         if self.max_pool:
-            x = _halve(x)
+            x = halve(x)
         return norm(x, mode) if norm else x
 
 
@@ -96,7 +96,7 @@ class Chain(nn.Module):
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         for block in self.blocks:
             x = block(x, mode)
-            if mode.arithmetic == "winograd":
+            if mode.arithmetic in FOR_CPU:
                 x = _computed_once(x, mode)
         return x
 
@@ -127,7 +127,7 @@ def _normalise(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Arr
     return x * _per_channel(factor) + _per_channel(bias - mean * factor), mean, var
 
 
-def _halve(x: jax.Array) -> jax.Array:
+def halve(x: jax.Array) -> jax.Array:
     """A 2x2 max pool, whose gradient is ten times as fast on a CPU as `nn.max_pool`'s."""
     count, height, width, channels = x.shape
     x = x[:, : height // 2 * 2, : width // 2 * 2]

@@ -9,7 +9,7 @@ import numpy as np
 
 from babn_jax.models.abn import Stages
 from babn_jax.models.arithmetic import convolve
-from babn_jax.models.layers import Chain, Conv, Dropout, Mode
+from babn_jax.models.layers import Chain, Conv, Dropout, Mode, halve
 
 _STEM_SHAPE = (2, 2, 3, 24)
 
@@ -34,11 +34,15 @@ def whitening_kernel(images: np.ndarray) -> np.ndarray:
 
 
 class Group(nn.Module):
-    """A convolution, an optional 2x2 max pool, and a residual pair of convolutions."""
+    """A convolution, an optional 2x2 max pool, and a residual pair of convolutions.
+
+    With "pair_only" the output keeps its size, and the pair, which is most of the cost, sees twice
+    as far for a quarter of the work.
+    """
 
     features: int
     dropout: Dropout
-    pool: Literal["none", "halve", "halve_then_global"] = "halve"
+    pool: Literal["none", "pair_only", "halve", "halve_then_global"] = "halve"
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
@@ -46,21 +50,35 @@ class Group(nn.Module):
             layer = Conv(self.features, 3, max_pool=pool, kernel_init=_partial_identity, name=name)
             return nn.silu(layer(x, mode))
 
-        x = conv(x, "conv1", pool=self.pool != "none")
-        x = x + conv(self.dropout(conv(x, "conv2"), mode), "conv3")
+        def pair(x: jax.Array) -> jax.Array:
+            return conv(self.dropout(conv(x, "conv2"), mode), "conv3")
+
+        x = conv(x, "conv1", pool=self.pool in ("halve", "halve_then_global"))
+        x = x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
         return x.max(axis=(1, 2), keepdims=True) if self.pool == "halve_then_global" else x
 
 
-def shallow(widths: tuple[int, ...], trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
+def shallow(
+    widths: tuple[int, ...],
+    trunk_dropout: Dropout,
+    branch_dropout: Dropout,
+    pooled_attention: bool = False,
+) -> Stages:
     """Build the stages from the widths of the trunk's groups, then attention, then perception."""
     if len(widths) < 3:
         raise ValueError("widths needs at least three numbers: trunk, attention, perception")
     *trunk, attention, perception = widths
     return Stages(
         Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
-        Group(attention, branch_dropout, "none"),
+        Group(attention, branch_dropout, "pair_only" if pooled_attention else "none"),
         Group(perception, branch_dropout, "halve_then_global"),
     )
+
+
+def _enlarge(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Undo the change of size that `halve` made to an array of this shape."""
+    odd = [(0, 0), (0, shape[1] % 2), (0, shape[2] % 2), (0, 0)]
+    return jnp.pad(x.repeat(2, axis=1).repeat(2, axis=2), odd, "edge")
 
 
 def _partial_identity(

@@ -1,8 +1,9 @@
 """3x3 convolution by Winograd's minimal filtering, for CPUs.
 
 A 4x4 patch of output takes 36 multiplications for each pair of channels in place of 144, and
-they form large matrix products, which XLA runs near the processor's limit. The result is
-float32, within about 1e-5 of the direct sum.
+they form large matrix products, which XLA runs near the processor's limit. The products
+are in the kernel's type, and the result is float32: within 1e-5 of the direct sum for a float32
+kernel, and 1% for a bfloat16 one.
 """
 
 import functools
@@ -16,6 +17,9 @@ import numpy as np
 from jax import lax
 
 from babn_jax.maths.hoisting import transparent_jit
+
+# For each size of patch, the interpolation points that magnify rounding errors least.
+_POINTS = {4: (0, 0.625, -0.625, 1.5, -1.5), 3: (0, 0.625, -0.625, 1.5), 2: (0, 1, -1)}
 
 
 class _Plan(NamedTuple):
@@ -87,15 +91,17 @@ def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Ar
 
     def one_tile(index: jax.Array, so_far: tuple[jax.Array, jax.Array]) -> Any:
         x_tile, dy_tile = (lax.dynamic_slice_in_dim(whole, index * size, size) for whole in (x, dy))
-        spread_dy = _spread(dy_tile, plan.inputs, plan.patch)
-        dx_tile = _gather(spread_dy @ transformed, plan, x_tile.shape)
-        pairs = jnp.einsum("tpo,tpi->toi", spread_dy, _spread(x_tile, plan.outputs, plan.patch))
+        spread_dy = _spread(dy_tile, plan.inputs, plan.patch, kernel.dtype)
+        spread_x = _spread(x_tile, plan.outputs, plan.patch, kernel.dtype)
+        dx_tile = _gather(_product("tpo,toi->tpi", spread_dy, transformed), plan, x_tile.shape)
+        pairs = _product("tpo,tpi->toi", spread_dy, spread_x)
         dx, total = so_far
         return lax.dynamic_update_slice_in_dim(dx, dx_tile, index * size, 0), total + pairs
 
     start = jnp.empty_like(x), jnp.zeros(transformed.shape)
     dx, total = lax.fori_loop(0, len(x) // size, one_tile, start)
-    return dx, _reverse(_along_both_axes(plan.kernel.T, total).reshape(3, 3, *total.shape[1:]))
+    dkernel = _along_both_axes(plan.kernel.T, total).reshape(3, 3, *total.shape[1:])
+    return dx, _reverse(dkernel).astype(kernel.dtype)
 
 
 _in_tiles.defvjp(lambda x, kernel: (_in_tiles(x, kernel), (x, kernel)), _backward)
@@ -114,42 +120,51 @@ def _tile_size(x: jax.Array, kernel: jax.Array) -> int:
 
 
 def _convolve(x: jax.Array, transformed_kernel: jax.Array, plan: _Plan) -> jax.Array:
-    return _gather(_spread(x, plan.inputs, plan.patch) @ transformed_kernel, plan, x.shape)
+    spread = _spread(x, plan.inputs, plan.patch, transformed_kernel.dtype)
+    return _gather(_product("tpi,tio->tpo", spread, transformed_kernel), plan, x.shape)
+
+
+def _product(indices: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    return jnp.einsum(indices, left, right, preferred_element_type=jnp.float32)
 
 
 @functools.cache
 def _plan(height: int) -> _Plan:
-    patch = min((4, 3, 2), key=lambda patch: math.ceil(height / patch) * (patch + 2))
-    points = np.array([0, 1, -1, 2, -2][: patch + 1], float)
+    patch = min(_POINTS, key=lambda patch: math.ceil(height / patch) * (patch + 2))
+    points = np.array(_POINTS[patch], float)
 
     def evaluation(terms: int) -> np.ndarray:
         """A polynomial's values at the points, then at infinity."""
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
-    # Moving these denominators into the kernel leaves small whole numbers for the activations.
+    # Moving these denominators into the kernel leaves short, exact fractions for the activations.
     gaps = np.abs(points[:, None] - points + np.eye(patch + 1)).prod(axis=1)
     scale = np.append(gaps, 1)[:, None]
-    inputs = np.round(np.linalg.inv(evaluation(patch + 2)).T * scale)
+    inputs = np.round(np.linalg.inv(evaluation(patch + 2)).T * scale, 10)
     return _Plan(patch, inputs, evaluation(3) / scale, evaluation(patch))
 
 
 def _transform_kernel(kernel: jax.Array, plan: _Plan) -> jax.Array:
-    return _along_both_axes(plan.kernel, lax.collapse(kernel, 0, 2))
+    return _along_both_axes(plan.kernel, lax.collapse(kernel, 0, 2)).astype(kernel.dtype)
 
 
 def _along_both_axes(matrix: np.ndarray, x: jax.Array) -> jax.Array:
     return jnp.tensordot(np.kron(matrix, matrix).astype(np.float32), x, 1)
 
 
-def _spread(x: jax.Array, matrix: np.ndarray, patch: int) -> jax.Array:
+def _spread(x: jax.Array, matrix: np.ndarray, patch: int, dtype: Any) -> jax.Array:
     """Apply `matrix` along both axes of every window. Returns (points, windows, channels)."""
     window = matrix.shape[1]
     border = (window - patch) // 2
     padding = [(border, border + -size % patch) for size in x.shape[1:3]]
     x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
-    for axis in (2, 2):  # columns, then rows, which the first stack has moved up by one
-        last = x.shape[axis] - window + 1
-        x = _mix(matrix, [lax.slice_in_dim(x, i, i + last, patch, axis) for i in range(window)], 0)
+    for rounded in (
+        jnp.float32,
+        dtype,
+    ):  # columns, then rows, which the first stack moves up by one
+        last = x.shape[2] - window + 1
+        parts = [lax.slice_in_dim(x, i, i + last, patch, axis=2) for i in range(window)]
+        x = _mix(matrix, parts, 0, rounded)
     return x.reshape(len(matrix) ** 2, -1, x.shape[-1])
 
 
@@ -162,13 +177,15 @@ def _gather(products: jax.Array, plan: _Plan, shape: Sequence[int]) -> jax.Array
     return y.reshape(count, rows * plan.patch, columns * plan.patch, -1)[:, :height, :width]
 
 
-def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int) -> jax.Array:
+def _mix(
+    matrix: np.ndarray, parts: Sequence[jax.Array], axis: int, dtype: Any = jnp.float32
+) -> jax.Array:
     """Stack the combinations of `parts` that the rows of a small, sparse `matrix` give."""
     rows = [
         functools.reduce(
             jnp.add,
             [float(weight) * part for weight, part in zip(row, parts, strict=True) if weight],
-        )
+        ).astype(dtype)
         for row in matrix
     ]
     # Fused into its consumer, each sum would be computed again for every use.
