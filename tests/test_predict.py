@@ -8,6 +8,7 @@ from PIL import Image
 from scipy.special import entr, softmax
 
 import babn_jax
+from babn_jax.workflows.classifier import Classifier
 
 IMAGES = np.stack([square(n % 3, np.random.default_rng(n)) for n in range(11)])
 
@@ -46,6 +47,18 @@ def test_every_field_follows_from_the_samples(run):
     for found, wanted in zip(answer, expected, strict=False):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
     assert [ord(run.class_names[label]) % 3 for label in answer.label] == [n % 3 for n in range(11)]
+
+
+def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
+    config = run.config.replace({"predict.mirror": True})
+    both = Classifier(run.settings.model_copy(update={"config": config}), run.variables, {})
+    found = both.predictor(10).sampler.samples(IMAGES, seed=4)[0]
+    plain, mirrored = (
+        run.predictor(10).sampler.samples(view, seed=4)[0] for view in (IMAGES, IMAGES[:, :, ::-1])
+    )
+    mirrored = mirrored._replace(attention_map=mirrored.attention_map[..., ::-1])
+    for average, first, second in zip(found, plain, mirrored, strict=True):
+        np.testing.assert_allclose(average, (first + second) / 2, atol=1e-4)
 
 
 def test_an_answer_ignores_its_company_and_compiles_nothing_new(run):

@@ -63,7 +63,20 @@ def image_forward(model: ABN, config: Config, arithmetic: Arithmetic) -> Any:
         )
         return outputs, seen["intermediates"]["trunk_mean"][0]  # type: ignore[return-value]
 
-    return forward
+    return _on_both_views(forward) if config.predict.mirror else forward
+
+
+def _on_both_views(forward: Any) -> Any:
+    """Average over an image and its mirror image. In one batch, they meet the same masks."""
+
+    def averaged(variables: Any, images: jax.Array) -> tuple[Outputs, jax.Array]:
+        count = len(images)
+        outputs, features = forward(variables, jnp.concatenate([images, images[:, :, ::-1]]))
+        if (maps := outputs.attention_map) is not None:
+            outputs = outputs._replace(attention_map=maps.at[count:].set(maps[count:, :, ::-1]))
+        return jax.tree.map(lambda x: (x[:count] + x[count:]) / 2, (outputs, features))
+
+    return averaged
 
 
 class Predictor:

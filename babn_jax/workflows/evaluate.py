@@ -72,6 +72,9 @@ def _evaluate_classifier(
     strangers = unlabelled_images(run, ood) if ood else None
     began = time.monotonic()
     answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling")
+    if run.config.predict.mirror:
+        unmirrored = _answer(_without_mirror(run), examples.inputs, num_samples, "No mirror")[0]
+        answers = answers._replace(unmirrored=unmirrored.calibrated)
     results = score(run, answers, examples.targets)
     other = strangers is not None and _answer(run, strangers, num_samples, "Unfamiliar images")[0]
     if jax.process_index() > 0:
@@ -111,6 +114,13 @@ def _evaluate_classifier(
     return results
 
 
+def _without_mirror(run: Classifier) -> Classifier:
+    config = run.config.replace({"predict.mirror": False})
+    return Classifier(
+        run.settings.model_copy(update={"config": config}), run.variables, run.gates.stored
+    )
+
+
 def _answer(run: Classifier, images: Any, num_samples: int, title: str) -> tuple[Answers, float]:
     """Sample the images once. Several hosts each take a share, and all receive the whole."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
@@ -148,6 +158,12 @@ def _show(results: dict[str, Any]) -> None:
         f"{results['count']} images, T = {results['samples']}, {results['rule']} rule: top-1 {results['top1']:.2%}, "
         f"top-5 {results['top5']:.2%}, NLL {results['nll']:.3f}, ECE {results['ece']:.3f}, AURC {results['aurc']:.4f}"
     )
+    if "without_mirror" in results:
+        say(
+            "Without the mirror image: top-1 {top1:.2%}, top-5 {top5:.2%}, NLL {nll:.3f}, ECE {ece:.3f}".format(
+                **results["without_mirror"]
+            )
+        )
     if results["decisions"]["error"] is not None:
         say(
             "Accepted {accepted:.1%}, with {error:.1%} of those wrong (bound {max_error:.1%}).".format(

@@ -20,6 +20,7 @@ class Answers(NamedTuple):
     calibrated: Prediction
     uncalibrated: Prediction  # the same samples at temperature 1
     dropout_off: Prediction
+    unmirrored: Prediction | None = None  # where the run also looks at mirror images
 
 
 def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, Any]:
@@ -34,6 +35,7 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, An
         "rule": run.config.predict.rule if run.config.model.attention else "perception",
         "temperature": dict(zip(BRANCH_NAMES, run.temperature.tolist(), strict=False)),
         "before_temperature": _calibration(answers.uncalibrated.probs, labels),
+        **_without_mirror(answers.unmirrored, labels),
         "ablation": _ablation(answers, labels),
         "branch_share": {
             name: float(np.mean(final.branch == n)) for n, name in enumerate(BRANCH_NAMES)
@@ -99,6 +101,13 @@ def _calibration(probs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         "ece": metrics.ece(probs, labels),
         "reliability": {name: _short(values) for name, values in bins._asdict().items()},
     }
+
+
+def _without_mirror(answers: Prediction | None, labels: np.ndarray) -> dict[str, Any]:
+    if answers is None:
+        return {}
+    probs = answers.probs
+    return {"without_mirror": _accuracy(probs, labels) | _calibration(probs, labels)}
 
 
 def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
