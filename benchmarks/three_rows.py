@@ -20,6 +20,8 @@ SHORT = [
     "--config.train.learning_rate=0.06",
     "--config.train.label_smoothing=0",
     "--config.train.resolutions=()",
+    "--config.train.precision=auto",
+    "--config.data.certification=0.02",
     "--config.predict.samples=10",
 ]
 ROWS = {

@@ -8,22 +8,25 @@ docs/results.md has its time and scores.
 from babn_jax.config import Config, Data, Model, Train
 
 config = Config(
-    model=Model(backbone="shallow", widths=(64, 256, 128, 512), dropout_rate=0.1),
-    data=Data(sources=("cifar100",), calibration=0.02, certification=0.02),
+    model=Model(
+        backbone="shallow", widths=(64, 256, 384, 384), pooled_attention=True, dropout_rate=0.2
+    ),
+    data=Data(sources=("cifar100",), calibration=0.02, certification=0.03),
     train=Train(
-        epochs=10,
+        epochs=12,
         batch_size=768,
         optimizer="muon",
-        learning_rate=0.14,
+        learning_rate=0.19,
         head_learning_rate=0.006,
         momentum=0.6,
         weight_decay=0.1,
         schedule="linear",
         warmup=0.02,
-        label_smoothing=0.2,
+        label_smoothing=0.1,
         shift=2,
         padding="reflect",
         flip="alternating",
         resolutions=(16, 24, 24, 32, 32),
+        precision="bfloat16",
     ),
 )
