@@ -69,7 +69,8 @@ def keep_freed_memory() -> None:
     """Make glibc reuse large buffers. Mapping them afresh at each step costs 10 to 35% of the time."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        # Buffers past 2 GiB are still mapped: a fragmented heap would hold several copies of one.
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**31 - 1)
+        # Larger buffers are still mapped. An aligned block does not fit the hole that its twin
+        # left, so the heap comes to hold ten or more copies of a step's scratch space.
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
