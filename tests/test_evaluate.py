@@ -57,6 +57,19 @@ def test_the_metrics_agree_with_the_rows_and_with_python(evaluated):
     )
 
 
+def test_a_moved_run_is_evaluated_again_unless_its_labels_were_corrected(
+    evaluated, tmp_path, capsys
+):
+    folder = shutil.copytree(evaluated, tmp_path / "moved")
+    command = "eval", "--workdir", folder, "--data", evaluated.parent / "data"
+    assert babn(*command) == 0
+    sheet = folder / "predictions.csv"
+    corrected = sheet.read_bytes().replace(NAMES[2].encode(), NAMES[1].encode(), 1)
+    sheet.write_bytes(corrected)
+    assert babn(*command) == 1 and "typed labels" in capsys.readouterr().err
+    assert sheet.read_bytes() == corrected
+
+
 @pytest.mark.skipif(
     not shutil.which("chromium") and "CI" not in os.environ, reason="needs Chromium"
 )

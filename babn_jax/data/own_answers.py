@@ -1,4 +1,4 @@
-"""Telling a file that `predict` wrote from one in which someone has since corrected labels."""
+"""Telling a file that `predict` or `eval` wrote from one in which someone has since corrected labels."""
 
 import contextlib
 from pathlib import Path
@@ -12,9 +12,23 @@ def remember_answers(path: Path) -> None:
         write_bytes(_marker(path), b"")
 
 
+def remember_answers_beside(path: Path) -> None:
+    """For a file in a run folder, which may move to another machine."""
+    write_bytes(_sidecar(path), digest(path).encode())
+
+
 def holds_only_answers(path: Path) -> bool:
-    return path.is_file() and _marker(path).exists()
+    if not path.is_file():
+        return False
+    beside = _sidecar(path)
+    return _marker(path).exists() or (
+        beside.is_file() and beside.read_bytes() == digest(path).encode()
+    )
 
 
 def _marker(path: Path) -> Path:
     return cache_folder() / "answers" / digest(path)
+
+
+def _sidecar(path: Path) -> Path:
+    return path.with_name(f".{path.name}.digest")

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 from babn_jax.console import say, show_table
 from babn_jax.data.csv_files import write_sheet
 from babn_jax.data.examples import Examples
+from babn_jax.data.own_answers import remember_answers_beside
 from babn_jax.data.pictures import fit_array
 from babn_jax.errors import BabnError
 from babn_jax.files import write_json
@@ -146,6 +147,7 @@ def _write_predictions(run: Classifier, examples: Examples, answers: Answers, pa
     with write_sheet(path, ["path", *ANSWER_COLUMNS, "true_label"]) as add:
         for name, row, label in zip(names, rows, examples.targets, strict=True):
             add([str(name), *row, run.class_names[label]])
+    remember_answers_beside(path)
 
 
 def _show(results: dict[str, Any]) -> None:

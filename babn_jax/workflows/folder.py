@@ -126,8 +126,6 @@ def _holds_typed_labels(path: Path) -> bool:
     try:
         with open_sheet(path, ["path", "label"]) as sheet:
             place = sheet.column("label") or 0
-            if sheet.column("true_label") is not None and path.name == PREDICTIONS:
-                return False
             return any(row.cells[place].strip() for row in sheet.rows)
     except BabnError:
         # A list that a spreadsheet has saved in another encoding still shows its header.
