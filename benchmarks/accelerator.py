@@ -2,18 +2,44 @@
 
     python benchmarks/accelerator.py --seconds 540 --data cifar100
 
-Each preset in turn is trained and evaluated. Other flags go to `babn train`. The exit status is 75
-while work remains.
+Each run in turn is trained and evaluated, and its metrics, settings and log are copied to --results.
+Other flags go to `babn train`: --config.train.epochs=60 fits a whole schedule into less time. A slice
+must be long enough to calibrate or to evaluate, which start afresh. The exit status is 75 while work remains.
 """
 
 import argparse
+import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+from babn_jax.console import show_table
+from babn_jax.files import write_json
+
 ROOT = Path(__file__).parents[1]
 MORE_TO_DO = 75
+RUNS = {
+    "abn_strong": ["--config=abn_strong"],
+    # Two untuned steps towards 83% and an NLL of 0.60.
+    "abn_strong_large": [
+        "--config=abn_strong",
+        "--config.model.widths=(128,512,768,768)",
+        "--config.train.epochs=100",
+        "--config.train.learning_rate=0.1",
+    ],
+    "abn_strong_huge": [
+        "--config=abn_strong",
+        "--config.model.widths=(256,768,1024,1024)",
+        "--config.model.dropout_sites=everywhere",
+        "--config.train.epochs=250",
+        "--config.train.learning_rate=0.07",
+        "--config.train.cutout=14",
+    ],
+    "abn_resnet": ["--config=abn_resnet"],
+    "abn_fast": ["--config=abn_fast"],
+}
 
 
 def within(deadline: float, script: str, *flags: object) -> None:
@@ -28,6 +54,23 @@ def within(deadline: float, script: str, *flags: object) -> None:
         sys.exit(status)
 
 
+def publish(workdir: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("metrics.json", "log.jsonl"):
+        shutil.copy(workdir / name, folder)
+    settings = json.loads((workdir / "settings.json").read_text())
+    data = settings["config"]["data"]
+    data["sources"] = [Path(source).name for source in data["sources"]]  # no local paths
+    write_json(folder / "settings.json", settings)
+
+
+def row(workdir: Path) -> list[str]:
+    scores = json.loads((workdir / "metrics.json").read_text())
+    seconds = json.loads((workdir / "log.jsonl").read_text().splitlines()[-1])["seconds"]
+    figures = "{top1:.2%} {top5:.2%} {nll:.3f} {ece:.3f}".format(**scores).split()
+    return [workdir.name, f"{seconds:.0f}", *figures]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -35,12 +78,16 @@ if __name__ == "__main__":
         allow_abbrev=False,
     )
     parser.add_argument("--seconds", type=float, required=True)
-    parser.add_argument("--presets", nargs="+", default=["abn_strong", "abn_fast", "abn_resnet"])
-    parser.add_argument("--out", type=Path, default=Path("runs"))
+    parser.add_argument("--runs", nargs="+", choices=list(RUNS), default=list(RUNS))
+    parser.add_argument("--out", type=Path, default=Path("runs/accelerator"))
+    parser.add_argument("--results", type=Path, help="by default, results/ under --out")
     options, train_flags = parser.parse_known_args()
     deadline = time.monotonic() + options.seconds
-    for preset in options.presets:
-        workdir = options.out / preset
+    for name in options.runs:
+        workdir = options.out / name
         if not (workdir / "metrics.json").exists():
-            within(deadline, "train.py", "--config", preset, "--workdir", workdir, *train_flags)
+            within(deadline, "train.py", *RUNS[name], *train_flags, "--workdir", workdir)
             within(deadline, "eval.py", "--workdir", workdir)
+        publish(workdir, (options.results or options.out / "results") / name)
+    columns = ["run", "seconds to compile and train", "top-1", "top-5", "NLL", "ECE"]
+    show_table(columns, [row(options.out / name) for name in options.runs])

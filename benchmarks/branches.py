@@ -51,6 +51,7 @@ SMALL = {
     "predict.mirror": False,
     "predict.rule": "entropy",
 }
+_LOW_SMOOTHING = {"model.dropout_rate": 0.3, "train.label_smoothing": 0.05}
 VARIANTS: dict[str, dict[str, Any]] = {
     "equal": {},
     "narrow_attention": {"model.widths": (32, 128, 64, 256), "model.pooled_attention": False},
@@ -63,14 +64,14 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "learning_rate_0.07": {"train.learning_rate": 0.07},
     "learning_rate_0.24": {"train.learning_rate": 0.24},
     "cutout": {"train.cutout": 5, "train.shift": 2},
-    "seed_1": {"seed": 1},
+    "rate_0.3_decay": _LOW_SMOOTHING | {"train.weight_decay": 1},
+    "rate_0.3_zoom": _LOW_SMOOTHING | {"train.zoom": 0.3},
 }
 TRAINING_IMAGES = 20_000
 
 
 def small_splits(config: Config) -> Splits:
-    """Every variant gets the same images, whatever its seed."""
-    splits = split(read_images(config.data), config.data, seed=0)
+    splits = split(read_images(config.data), config.data, config.seed)
 
     def shrink(examples: Examples) -> Examples:
         inputs = np.stack([fit_array(image, config.data) for image in examples.inputs])
