@@ -3,8 +3,9 @@
     python benchmarks/accelerator.py --seconds 540 --data cifar100
 
 Each run in turn is trained and evaluated, and its metrics, settings and log are copied to --results.
-Other flags go to `babn train`: --config.train.epochs=60 fits a whole schedule into less time. A slice
-must be long enough to calibrate or to evaluate, which start afresh. The exit status is 75 while work remains.
+Other flags go to `babn train`: `--runs abn_resnet --config.train.epochs=60` fits that whole schedule into
+less time. A slice must be long enough to calibrate or to evaluate, which start afresh. The exit status is 75
+while work remains.
 """
 
 import argparse
@@ -20,15 +21,26 @@ from babn_jax.files import write_json
 
 ROOT = Path(__file__).parents[1]
 MORE_TO_DO = 75
+COLUMNS = [
+    "run",
+    "seconds to compile and train",
+    "top-1",
+    "top-5",
+    "NLL",
+    "ECE",
+    "top-1, no mirror",
+]
 RUNS = {
     "abn_strong": ["--config=abn_strong"],
-    # Two untuned steps towards 83% and an NLL of 0.60.
+    # This and abn_strong_huge are untuned steps towards 83% and an NLL of 0.60.
     "abn_strong_large": [
         "--config=abn_strong",
         "--config.model.widths=(128,512,768,768)",
         "--config.train.epochs=100",
         "--config.train.learning_rate=0.1",
     ],
+    "abn_fast": ["--config=abn_fast"],
+    "abn_resnet": ["--config=abn_resnet"],
     "abn_strong_huge": [
         "--config=abn_strong",
         "--config.model.widths=(256,768,1024,1024)",
@@ -37,8 +49,6 @@ RUNS = {
         "--config.train.learning_rate=0.07",
         "--config.train.cutout=14",
     ],
-    "abn_resnet": ["--config=abn_resnet"],
-    "abn_fast": ["--config=abn_fast"],
 }
 
 
@@ -55,9 +65,12 @@ def within(deadline: float, script: str, *flags: object) -> None:
 
 
 def publish(workdir: Path, folder: Path) -> None:
+    """Copy what the run has so far."""
+    if not (workdir / "log.jsonl").exists():
+        return
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("metrics.json", "log.jsonl"):
-        shutil.copy(workdir / name, folder)
+    for path in (workdir / "log.jsonl", *workdir.glob("metrics.json")):
+        shutil.copy(path, folder)
     settings = json.loads((workdir / "settings.json").read_text())
     data = settings["config"]["data"]
     data["sources"] = [Path(source).name for source in data["sources"]]  # no local paths
@@ -68,7 +81,8 @@ def row(workdir: Path) -> list[str]:
     scores = json.loads((workdir / "metrics.json").read_text())
     seconds = json.loads((workdir / "log.jsonl").read_text().splitlines()[-1])["seconds"]
     figures = "{top1:.2%} {top5:.2%} {nll:.3f} {ece:.3f}".format(**scores).split()
-    return [workdir.name, f"{seconds:.0f}", *figures]
+    unmirrored = scores.get("without_mirror", scores)["top1"]
+    return [workdir.name, f"{seconds:.0f}", *figures, f"{unmirrored:.2%}"]
 
 
 if __name__ == "__main__":
@@ -81,13 +95,17 @@ if __name__ == "__main__":
     parser.add_argument("--runs", nargs="+", choices=list(RUNS), default=list(RUNS))
     parser.add_argument("--out", type=Path, default=Path("runs/accelerator"))
     parser.add_argument("--results", type=Path, help="by default, results/ under --out")
+    parser.add_argument("--ood", help="unfamiliar images for `babn eval`")
     options, train_flags = parser.parse_known_args()
     deadline = time.monotonic() + options.seconds
+    eval_flags = ["--ood", options.ood] if options.ood else []
     for name in options.runs:
         workdir = options.out / name
-        if not (workdir / "metrics.json").exists():
+        try:
+            # On a finished run this only checks that the flags and the data are the same.
             within(deadline, "train.py", *RUNS[name], *train_flags, "--workdir", workdir)
-            within(deadline, "eval.py", "--workdir", workdir)
-        publish(workdir, (options.results or options.out / "results") / name)
-    columns = ["run", "seconds to compile and train", "top-1", "top-5", "NLL", "ECE"]
-    show_table(columns, [row(options.out / name) for name in options.runs])
+            if not (workdir / "metrics.json").exists():
+                within(deadline, "eval.py", "--workdir", workdir, *eval_flags)
+        finally:
+            publish(workdir, (options.results or options.out / "results") / name)
+        show_table(COLUMNS, [row(workdir)])

@@ -3,7 +3,8 @@
     python benchmarks/branches.py [VARIANT ...]
 
 Each variant trains a half-width model at 16 pixels on 20,000 training images, is calibrated on 1,000
-others and is scored on 8,000 more. The test set is not used.
+others and is scored on 8,000 more. The test set is not used. A variant that has a file in --out is
+not run again.
 """
 
 import argparse
@@ -77,19 +78,23 @@ def small_splits(config: Config) -> Splits:
         inputs = np.stack([fit_array(image, config.data) for image in examples.inputs])
         return dataclasses.replace(examples, inputs=inputs)
 
-    parts = splits.train.take(slice(TRAINING_IMAGES)), splits.calibration, splits.certification
-    return Splits(*map(shrink, parts), test=splits.test.take(slice(0)))
+    return Splits(
+        shrink(splits.train.take(slice(TRAINING_IMAGES))),
+        shrink(splits.calibration),
+        certification=splits.certification.take(slice(0)),
+        test=shrink(splits.certification),
+    )
 
 
 def measure(config: Config, splits: Splits) -> dict[str, Any]:
-    names, scored = tuple(map(str, range(100))), splits.certification
+    names, scored = tuple(map(str, range(100))), splits.test
     model = build_classifier(config.model, len(names))
     variables = initial_variables(config, model, splits.train, names)
     with tempfile.TemporaryDirectory() as folder:
         job = classification_job(config, model, variables, splits.train)
         variables = run_job(job, Path(folder), config.train.checkpoint_seconds)
     run = Classifier(Settings(config=config, class_names=names), variables, {})
-    run.use_calibration(calibrate(run, splits._replace(certification=splits.test)))
+    run.use_calibration(calibrate(run, splits))
     answers = predict_with_progress(run, scored.inputs, "Scoring", also_uncalibrated=True)
     calibrated, uncalibrated = (compare_rules(each, scored.targets) for each in answers)
     return calibrated | {"uncalibrated": uncalibrated}
@@ -121,7 +126,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("variants", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
-    parser.add_argument("--data", default="cifar100")
+    parser.add_argument("--data", default="cifar100", help="or a CIFAR-100 binary folder")
     parser.add_argument("--out", type=Path, default=Path("runs/branches"))
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):

@@ -64,7 +64,7 @@ def test_a_moved_run_is_evaluated_again_unless_its_labels_were_corrected(
     command = "eval", "--workdir", folder, "--data", evaluated.parent / "data"
     assert babn(*command) == 0
     sheet = folder / "predictions.csv"
-    corrected = sheet.read_bytes().replace(NAMES[2].encode(), NAMES[1].encode(), 1)
+    corrected = sheet.read_bytes().replace(f",{NAMES[2]},".encode(), f",{NAMES[1]},".encode(), 1)
     sheet.write_bytes(corrected)
     assert babn(*command) == 1 and "typed labels" in capsys.readouterr().err
     assert sheet.read_bytes() == corrected

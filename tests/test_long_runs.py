@@ -11,7 +11,7 @@ from babn_jax.workflows.initial_weights import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
 SMALL = [
-    "--config.model.widths=(8,8,8)",
+    "--config.model.widths=(32,32,32)",
     "--config.data.image_size=16",
     "--config.data.calibration=0.15",
     "--config.train.epochs=8",
@@ -24,15 +24,15 @@ SMALL = [
 
 
 def test_slices_carry_the_strong_preset_through_to_published_results(pictures, tmp_path):
-    def one_slice(seconds):
+    def one_slice(seconds, *changes):
         flags = ["--seconds", seconds, "--runs", "abn_strong", "--out", tmp_path]
-        command = [sys.executable, SCRIPT, *flags, "--data", pictures, *SMALL]
+        command = [sys.executable, SCRIPT, *flags, "--data", pictures, *SMALL, *changes]
         return subprocess.run(list(map(str, command)), capture_output=True, text=True)
 
     assert one_slice(0).returncode == 75
     finished = one_slice(600)
     assert finished.returncode == 0, finished.stderr
-    assert one_slice(0).stdout == finished.stdout[finished.stdout.index("run ") :]
+    assert "model.dropout_rate" in one_slice(600, "--config.model.dropout_rate=0.2").stderr
 
     published = tmp_path / "results" / "abn_strong"
     scores = json.loads((published / "metrics.json").read_text())

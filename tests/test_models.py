@@ -8,7 +8,7 @@ from helpers import ROOT, reference_case
 
 import babn_jax as babn
 from babn_jax.maths.sampling import find_sites
-from babn_jax.models.arithmetic import convolve
+from babn_jax.models.arithmetic import convolve, cpu_has_bfloat16
 from babn_jax.models.dropout import QuickDropout
 from babn_jax.models.layers import Conv, Dropout, Mode
 from babn_jax.models.shallow import Group
@@ -136,6 +136,7 @@ def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(
         np.testing.assert_allclose(fast, direct, atol=bound)
 
 
+@pytest.mark.skipif(not cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
 @pytest.mark.parametrize("side", [8, 6, 2])
 def test_bfloat16_winograd_and_its_gradients_are_within_two_percent(side):
     random = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """How convolutions are computed, and which way is fastest on this hardware."""
 
 import functools
+from pathlib import Path
 from typing import Literal
 
 import jax
@@ -11,17 +12,23 @@ from babn_jax.models.winograd import convolve_3x3, trainable_3x3
 
 Arithmetic = Literal["float32", "bfloat16", "winograd", "winograd_bfloat16"]
 FOR_CPU = ("winograd", "winograd_bfloat16")
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def choose_arithmetic(precision: Precision) -> Arithmetic:
-    """Resolve a precision for the default backend. "auto" is bfloat16 on accelerators that have it."""
+    """Resolve a precision for the default backend. Hardware without bfloat16 gets float32.
+
+    "auto" is bfloat16 on an accelerator, and float32 on a CPU.
+    """
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        return "winograd_bfloat16" if precision == "bfloat16" else "winograd"
-    if precision != "auto":
-        return precision
+        return "winograd_bfloat16" if precision == "bfloat16" and cpu_has_bfloat16() else "winograd"
     before_ampere = getattr(device, "compute_capability", "").startswith(("5.", "6.", "7."))
-    return "float32" if before_ampere else "bfloat16"
+    return "float32" if precision == "float32" or before_ampere else "bfloat16"
+
+
+def cpu_has_bfloat16() -> bool:
+    return _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
 
 
 def convolve(

@@ -3,7 +3,7 @@
 A 4x4 patch of output takes 36 multiplications for each pair of channels in place of 144, and
 they form large matrix products, which XLA runs near the processor's limit. The products
 are in the kernel's type, and the result is float32: within 1e-5 of the direct sum for a float32
-kernel, and 1% for a bfloat16 one.
+kernel, and 2% for a bfloat16 one.
 """
 
 import functools
@@ -158,10 +158,8 @@ def _spread(x: jax.Array, matrix: np.ndarray, patch: int, dtype: Any) -> jax.Arr
     border = (window - patch) // 2
     padding = [(border, border + -size % patch) for size in x.shape[1:3]]
     x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
-    for rounded in (
-        jnp.float32,
-        dtype,
-    ):  # columns, then rows, which the first stack moves up by one
+    # Columns, then rows, which the first stack moves up by one. Only the second pass rounds.
+    for rounded in (jnp.float32, dtype):
         last = x.shape[2] - window + 1
         parts = [lax.slice_in_dim(x, i, i + last, patch, axis=2) for i in range(window)]
         x = _mix(matrix, parts, 0, rounded)

@@ -22,11 +22,10 @@ def compare(workdirs: Sequence[Path], out: Path) -> None:
     for folder in workdirs:
         try:
             stored = folder / METRICS
-            runs[str(folder)] = (
-                json.loads(stored.read_bytes()) if stored.exists() else evaluate(folder)
-            )
+            results = json.loads(stored.read_bytes()) if stored.exists() else evaluate(folder)
         except json.JSONDecodeError as error:
             raise BabnError(f"{stored} is damaged. Run babn eval again.") from error
+        runs[str(folder) + " (with the mirror)" * ("without_mirror" in results)] = results
     if len({results["data_fingerprint"] for results in runs.values()}) > 1:
         raise BabnError(
             "These runs were scored on different images. Run babn eval on each with the same --data."

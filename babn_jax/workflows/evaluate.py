@@ -72,10 +72,7 @@ def _evaluate_classifier(
     examples, notes = evaluation_examples(run, workdir, source)
     strangers = unlabelled_images(run, ood) if ood else None
     began = time.monotonic()
-    answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling")
-    if run.config.predict.mirror:
-        unmirrored = _answer(_without_mirror(run), examples.inputs, num_samples, "No mirror")[0]
-        answers = answers._replace(unmirrored=unmirrored.calibrated)
+    answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling", ablate=True)
     results = score(run, answers, examples.targets)
     other = strangers is not None and _answer(run, strangers, num_samples, "Unfamiliar images")[0]
     if jax.process_index() > 0:
@@ -116,13 +113,16 @@ def _evaluate_classifier(
 
 
 def _without_mirror(run: Classifier) -> Classifier:
+    """The temperatures stay those that were fitted with the mirror."""
     config = run.config.replace({"predict.mirror": False})
     return Classifier(
         run.settings.model_copy(update={"config": config}), run.variables, run.gates.stored
     )
 
 
-def _answer(run: Classifier, images: Any, num_samples: int, title: str) -> tuple[Answers, float]:
+def _answer(
+    run: Classifier, images: Any, num_samples: int, title: str, ablate: bool = False
+) -> tuple[Answers, float]:
     """Sample the images once. Several hosts each take a share, and all receive the whole."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
@@ -134,6 +134,11 @@ def _answer(run: Classifier, images: Any, num_samples: int, title: str) -> tuple
     )
     seconds = time.monotonic() - began
     answers = Answers(calibrated, uncalibrated, run.predict_without_dropout(images))
+    if ablate and run.config.predict.mirror:
+        unmirrored = predict_with_progress(
+            _without_mirror(run), images, "Without the mirror", num_samples=num_samples
+        )
+        answers = answers._replace(unmirrored=unmirrored[0])
     if hosts > 1:
         answers = jax.tree.map(
             lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True)

@@ -118,7 +118,7 @@ def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
 
     if path.is_file() and not holds_only_answers(path) and _holds_typed_labels(path):
         raise BabnError(
-            f"{path} may hold typed labels, which would be lost. Choose another name, or delete it."
+            f"{path} may hold typed labels, which would be lost. Choose another --out, or delete it."
         )
 
 

@@ -84,7 +84,9 @@ def simulate(
 def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
     try:
         results = json.loads(path.read_bytes()) if path.exists() else {**plan, "runs": {}}
-    except ValueError as error:
+        # Fields that are newer than the file take their defaults.
+        results["config"] = Config.model_validate(results["config"]).model_dump(mode="json")
+    except (ValueError, KeyError, TypeError) as error:
         raise BabnError(f"{path} is damaged.") from error
     if any(results.get(key) != value for key, value in plan.items()):
         raise BabnError(f"{path.parent} holds a different simulation. Choose another --workdir.")
