@@ -20,7 +20,7 @@ BACKBONES: dict[str, Callable[..., Stages]] = {
     "wide_resnet": lambda model, *dropouts: wide_resnet(model.depth, model.width, *dropouts),
     "densenet": lambda model, *dropouts: densenet(model.depth, model.width, *dropouts),
     "resnext": lambda model, *dropouts: resnext(model.depth, model.width, *dropouts),
-    "shallow": lambda model, *dropouts: shallow(model.widths, *dropouts, model.pooled_attention),
+    "shallow": lambda model, *dropouts: shallow(model.widths, model.pooled_attention, *dropouts),
 }
 
 

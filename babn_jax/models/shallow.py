@@ -59,10 +59,7 @@ class Group(nn.Module):
 
 
 def shallow(
-    widths: tuple[int, ...],
-    trunk_dropout: Dropout,
-    branch_dropout: Dropout,
-    pooled_attention: bool = False,
+    widths: tuple[int, ...], pooled_attention: bool, trunk_dropout: Dropout, branch_dropout: Dropout
 ) -> Stages:
     """Build the stages from the widths of the trunk's groups, then attention, then perception."""
     if len(widths) < 3:
