@@ -1,8 +1,8 @@
-"""`abn_fast`, wider and for longer, to pass the paper's CIFAR-100 scores on a tenth of its compute.
+"""`abn_fast`, wider and for longer, aimed at the paper's CIFAR-100 scores on a tenth of its compute.
 
     python train.py --config configs/abn_strong.py
 
-It holds no images out for the error bound. docs/results.md has its time and scores.
+It holds no images out for the error bound. docs/results.md has its time and scores, which fall short.
 """
 
 from babn_jax.workflows.presets import load_config
@@ -15,7 +15,7 @@ config = load_config("abn_fast").replace(
         "data.certification": 0,
         "train.epochs": 30,
         "train.learning_rate": 0.16,
-        "train.label_smoothing": 0.03,  # more leaves errors of calibration that no temperature mends
+        "train.label_smoothing": 0.03,
         "train.shift": 3,
         "train.cutout": 8,
         "predict.samples": 20,
