@@ -9,7 +9,7 @@ from babn_jax.files import cache_folder, write_bytes
 
 def remember_answers(path: Path) -> None:
     with contextlib.suppress(OSError):  # forgetting only makes the file count as edited
-        write_bytes(_marker(path), b"")
+        write_bytes(_marker(digest(path)), b"")
 
 
 def remember_answers_beside(path: Path) -> None:
@@ -20,14 +20,14 @@ def remember_answers_beside(path: Path) -> None:
 def holds_only_answers(path: Path) -> bool:
     if not path.is_file():
         return False
-    beside = _sidecar(path)
-    return _marker(path).exists() or (
-        beside.is_file() and beside.read_bytes() == digest(path).encode()
+    content, beside = digest(path), _sidecar(path)
+    return _marker(content).exists() or (
+        beside.is_file() and beside.read_bytes() == content.encode()
     )
 
 
-def _marker(path: Path) -> Path:
-    return cache_folder() / "answers" / digest(path)
+def _marker(content: str) -> Path:
+    return cache_folder() / "answers" / content
 
 
 def _sidecar(path: Path) -> Path:
