@@ -86,7 +86,7 @@ def test_the_answer_of_the_rule_is_calibrated_and_not_only_each_branch():
     apart = overconfidence([fit_temperature(logits, labels) for logits in branches])
     together = overconfidence(fit_branch_temperatures(*branches, labels, select_branch))
     assert apart > 0.04
-    assert abs(together) < apart / 2
+    assert abs(together) < 0.02
 
 
 def test_the_temperature_is_recovered_and_does_not_run_away():

@@ -11,7 +11,9 @@ _RANGE = (0.05, 20.0)
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """Find the divisor of logits (T, N, K) that gives their mean prediction the least NLL."""
-    return _least_nll(lambda temperature: _mean_probs(logits, temperature), labels)
+    return _minimise(
+        lambda divisor: _log_loss(_mean_probs(logits, divisor), labels, labels), _RANGE
+    )
 
 
 def fit_branch_temperatures(
@@ -19,15 +21,17 @@ def fit_branch_temperatures(
 ) -> tuple[float, float]:
     """Fit each branch, so that the rule compares like with like, then one factor on both.
 
-    The surer of two calibrated branches is too sure, and their mean not sure enough.
+    The surer of two calibrated branches is too sure, and their mean not sure enough. The factor
+    is fitted to the answer's confidence alone: the NLL over all classes would leave that too high.
     """
     first, second = fit_temperature(attention, labels), fit_temperature(perception, labels)
 
-    def answer(factor: float) -> np.ndarray:
+    def loss(factor: float) -> float:
         branches = _mean_probs(attention, factor * first), _mean_probs(perception, factor * second)
-        return np.asarray(rule(*branches).probs)
+        probs = np.asarray(rule(*branches).probs)
+        return _log_loss(probs, probs.argmax(axis=-1), labels)
 
-    factor = _least_nll(answer, labels, (0.5, 2.0))
+    factor = _minimise(loss, (0.5, 2.0))
     return factor * first, factor * second
 
 
@@ -37,24 +41,27 @@ def _mean_probs(logits: np.ndarray, temperature: float) -> np.ndarray:
     return softmax(logits / np.float32(temperature), axis=-1).mean(axis=0)
 
 
-def _least_nll(
-    probs_at: Callable[[float], np.ndarray],
-    labels: np.ndarray,
-    limits: tuple[float, float] = _RANGE,
-) -> float:
-    """As in Platt scaling, the labels are softened by one part in N + 2.
+def _log_loss(probs: np.ndarray, guesses: np.ndarray, labels: np.ndarray) -> float:
+    """Score the probability of each guess as a forecast of whether it is the label.
 
-    A set with no errors then gives a moderate temperature, and not certainty.
+    As in Platt scaling, the outcomes are softened by one part in N + 2. A set with no errors then
+    gives a moderate temperature, and not certainty.
     """
+    rows, doubt = np.arange(len(labels)), 1 / (len(labels) + 2)
+    right = np.where(guesses == labels, 1 - doubt, doubt)
+    probs = np.maximum(np.asarray(probs, np.float64), 1e-38)
+    guessed = probs[rows, guesses]
+    probs[rows, guesses] = 0
+    return -(right * np.log(guessed) + (1 - right) * np.log(probs.sum(axis=-1))).mean()
+
+
+def _minimise(loss: Callable[[float], float], limits: tuple[float, float]) -> float:
     from scipy.optimize import minimize_scalar
 
-    rows, doubt = np.arange(len(labels)), 1 / (len(labels) + 2)
-
-    def loss(log_temperature: float) -> float:
-        probs = np.maximum(np.asarray(probs_at(np.exp(log_temperature)), np.float64), 1e-38)
-        true = probs[rows, labels]
-        probs[rows, labels] = 0
-        return -((1 - doubt) * np.log(true) + doubt * np.log(probs.sum(axis=-1))).mean()
-
-    best = minimize_scalar(loss, bounds=np.log(limits), method="bounded", options={"xatol": 1e-3})
+    best = minimize_scalar(
+        lambda log: loss(np.exp(log)),
+        bounds=np.log(limits),
+        method="bounded",
+        options={"xatol": 1e-3},
+    )
     return float(np.exp(best.x))
