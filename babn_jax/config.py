@@ -29,6 +29,7 @@ class Model(Section):
     widths: tuple[PositiveInt, ...] = ()  # the shallow backbone's groups, or the MLP's layers
     attention: bool = True  # False gives the plain backbone
     pooled_attention: bool = False  # shallow: that branch's residual pair runs at half size
+    whitening_floor: PositiveFloat = 5e-4  # shallow: details of less variance are not amplified
     dropout_rate: Share = 0.3  # 0 gives the ABN that is not Bayesian
     dropout_sites: Literal["branches", "everywhere"] = "branches"
     dropout_unit: Literal["element", "channel"] = "element"
@@ -71,6 +72,7 @@ class Train(Section):
     balance_classes: bool = False
     shift: NonNegativeInt = 4  # pixels
     zoom: NonNegativeFloat = 0.0  # each axis is enlarged by up to this share
+    jitter: Share = 0.0  # saturation and contrast vary by this share, brightness by a quarter of it
     cutout: NonNegativeInt = 0  # the side of a square that is blanked in each image
     padding: Literal["constant", "reflect"] = "constant"
     flip: Literal["none", "random", "alternating"] = "random"

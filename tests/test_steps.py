@@ -8,11 +8,14 @@ from hypothesis import strategies as st
 
 import babn_jax as babn
 from babn_jax.data.batches import Order
+from babn_jax.data.examples import Examples
+from babn_jax.models.shallow import whitening_kernel
 from babn_jax.steps.classification import augmentation, classification_step
 from babn_jax.steps.muon import orthogonalise
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.predictor import image_forward
 from babn_jax.steps.train import repeated
+from babn_jax.workflows import jobs
 
 KEY = jax.random.key(0)
 
@@ -75,6 +78,51 @@ def test_zoom_stays_inside_the_picture():
     )
     spans = np.ptp(zoomed, axis=(1, 2)) / np.ptp(whole)
     assert 0.6 < spans.min() < 0.75 and spans.max() <= 1.001
+
+
+def test_jitter_varies_saturation_contrast_and_brightness_within_its_limits():
+    config = babn.Config().replace(
+        {"train.shift": 0, "train.flip": "none", "train.jitter": 0.4}
+        | {"data.mean": (0, 0, 0), "data.std": (1 / 255,) * 3}
+    )
+    image = np.full((8, 8, 3), 150, np.uint8)
+    image[4:] = (30, 50, 70)
+    batch = augmentation(config, 8)(KEY, babn.Batch(np.tile(image, (500, 1, 1, 1)), None))
+    grey, blue = np.asarray(batch.inputs[:, 0, 0]), np.asarray(batch.inputs[:, 7, 0])
+    assert np.ptp(grey, axis=1).max() < 1e-3
+    contrast = (grey[:, 1] - blue[:, 1]) / 100
+    saturation = (blue[:, 2] - blue[:, 0]) / 40 / contrast
+    brightness = (grey[:, 1] + blue[:, 1]) / 2 - 100
+    changes = np.array([contrast - 1, saturation - 1, brightness / (255 / 4)])
+    assert changes.min(axis=1) == pytest.approx(-0.4, abs=0.01)
+    assert changes.max(axis=1) == pytest.approx(0.4, abs=0.01)
+    assert np.abs(np.corrcoef(changes) - np.eye(3)).max() < 0.15
+
+
+def test_a_job_grows_the_resolution_and_ends_without_jitter(monkeypatch):
+    def reporting_step(model, optimizer, config, resolution, arithmetic):
+        return lambda state, batch, key: (state, jnp.array([resolution, config.train.jitter]))
+
+    monkeypatch.setattr(jobs, "classification_step", reporting_step)
+    config = babn.Config().replace(
+        {"train.epochs": 20, "train.jitter": 0.5, "train.resolutions": (8, 16)}
+    )
+    examples = Examples(np.zeros((8, 16, 16, 3), np.uint8), np.zeros(8, np.int32))
+    model = babn.build_classifier(config.model, 2)
+    job = jobs.classification_job(config, model, {"params": {}}, examples)
+    seen = [call(None)[1].tolist() for call in job.calls(0)]
+    assert seen == [[8, 0.5]] * 10 + [[16, 0.5]] * 7 + [[16, 0]] * 3
+
+
+@pytest.mark.parametrize("floor", [5e-4, 0.1])
+def test_whitening_decorrelates_and_spares_details_below_the_floor(floor):
+    spreads = np.array([2, 0.3, 0.01])
+    images = np.random.default_rng(0).normal(0, spreads, (20_000, 2, 2, 3))
+    outputs = images.reshape(-1, 12) @ whitening_kernel(images, floor).reshape(12, 24)
+    variances = np.repeat(spreads[::-1] ** 2, 4)
+    expected = np.diag(variances / (variances + floor))
+    assert np.cov(outputs[:, :12].T) == pytest.approx(expected, abs=0.01)
+    assert (outputs[:, 12:] == -outputs[:, :12]).all()
 
 
 def test_cutout_blanks_one_square():

@@ -24,12 +24,15 @@ class WhiteningStem(nn.Module):
         return nn.silu(convolve(x, kernel.value, 1, 1, "float32"))
 
 
-def whitening_kernel(images: np.ndarray) -> np.ndarray:
-    """Return the principal axes of 2x2 patches at unit variance, each with both signs."""
+def whitening_kernel(images: np.ndarray, floor: float) -> np.ndarray:
+    """Return the principal axes of 2x2 patches, each with both signs.
+
+    Those whose variance is well above `floor` are scaled to a variance of 1.
+    """
     patches = np.lib.stride_tricks.sliding_window_view(images, _STEM_SHAPE[:3], axis=(1, 2, 3))
     patches = patches.reshape(-1, 12).astype(np.float64)
     variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
-    axes = axes / np.sqrt(variances + 5e-4)
+    axes = axes / np.sqrt(variances + floor)
     return np.hstack([axes, -axes]).reshape(_STEM_SHAPE).astype(np.float32)
 
 

@@ -22,7 +22,7 @@ def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
 
 
 def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:
-    """Shift and flip uint8 images, normalise them, and resize them to `resolution`."""
+    """Vary uint8 images as the config asks, normalise them, and resize them to `resolution`."""
     shift = config.train.shift
 
     def augment(key: jax.Array, batch: Batch) -> Batch:
@@ -39,6 +39,8 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
             else:  # two epochs running then show both views of every image
                 flipped = (batch.indices + batch.epoch) % 2 == 1
             images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
+        if config.train.jitter:
+            images = _jitter(jax.random.fold_in(flip_key, 3), images, config.train.jitter)
         inputs = normalise(images, config.data)
         if config.train.zoom:
             inputs = _zoom(jax.random.fold_in(flip_key, 2), inputs, config.train.zoom)
@@ -48,6 +50,15 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
         return batch._replace(inputs=resized)
 
     return augment
+
+
+def _jitter(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
+    changes = jax.random.uniform(key, (3, len(images), 1, 1, 1), minval=-most, maxval=most)
+    saturation, contrast, brightness = changes
+    images = images.astype(jnp.float32)
+    images += saturation * (images - images.mean(axis=3, keepdims=True))
+    images += contrast * (images - images.mean(axis=(1, 2, 3), keepdims=True))
+    return images + brightness * 255 / 4
 
 
 def _zoom(key: jax.Array, images: jax.Array, most: float) -> jax.Array:

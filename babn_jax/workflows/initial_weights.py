@@ -93,7 +93,9 @@ def initial_variables(
         sample = np.stack(
             [fit_array(image, config.data) for image in np.asarray(examples.inputs[chosen])]
         )
-        variables[_WHITENING] = whitening_kernel(np.asarray(normalise(sample, config.data)))
+        variables[_WHITENING] = whitening_kernel(
+            np.asarray(normalise(sample, config.data)), config.model.whitening_floor
+        )
     if origin := config.model.start_from:
         read = (
             functools.partial(_from_run, class_names) if Path(origin).is_dir() else _from_pretrained

@@ -32,6 +32,7 @@ from babn_jax.workflows.loop import Call, Job
 
 MAX_RESIDENT_PICTURE_BYTES = 2**27
 _REGRESSION_STEPS_PER_CALL = 50
+_JITTERED_SHARE = 0.85  # of the steps; the rest fit the weights and batch norm to true colours
 
 
 def count_steps(train: Train, count: int) -> tuple[int, int]:
@@ -55,10 +56,11 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
     resolutions = config.train.resolutions or (config.data.image_size,)
 
     @functools.cache
-    def compiled(resolution: int) -> Step:
+    def compiled(resolution: int, jitter: float) -> Step:
         arithmetic = choose_arithmetic(config.train.precision)
+        stage = config.replace({"train.jitter": jitter})
         step = with_sharded_batch(
-            classification_step(model, optimizer, config, resolution, arithmetic), mesh
+            classification_step(model, optimizer, stage, resolution, arithmetic), mesh
         )
         return jax.jit(
             with_resident_data(step) if resident else step,
@@ -78,7 +80,8 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
             index, epoch = order.draw(number * size, size)
             if not resident:
                 inputs, targets = next(pictures), examples.targets[index]
-            step = compiled(resolutions[number * len(resolutions) // total])
+            jitter = config.train.jitter if number < _JITTERED_SHARE * total else 0.0
+            step = compiled(resolutions[number * len(resolutions) // total], jitter)
             yield functools.partial(step, batch=Batch(inputs, targets, index, epoch), key=key)
 
     state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
