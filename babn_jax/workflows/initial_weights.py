@@ -26,7 +26,7 @@ from babn_jax.workflows.folder import read_seen, read_settings
 from babn_jax.workflows.run import load_classifier
 
 _INHERITED = (
-    ("backbone", "depth", "width", "widths", "pooled_attention", "attention"),
+    ("backbone", "depth", "width", "widths", "pooled_attention", "whitening_floor", "attention"),
     ("image_size", "crop", "mean", "std"),
 )
 _WHITENING = "constants/trunk/blocks_0/whitening"
