@@ -29,7 +29,7 @@ class Model(Section):
     widths: tuple[PositiveInt, ...] = ()  # the shallow backbone's groups, or the MLP's layers
     attention: bool = True  # False gives the plain backbone
     pooled_attention: bool = False  # shallow: that branch's residual pair runs at half size
-    whitening_floor: PositiveFloat = 5e-4  # shallow: details of less variance are not amplified
+    whitening_floor: PositiveFloat = 5e-4  # shallow: added to each variance, to cap the stem's gain
     dropout_rate: Share = 0.3  # 0 gives the ABN that is not Bayesian
     dropout_sites: Literal["branches", "everywhere"] = "branches"
     dropout_unit: Literal["element", "channel"] = "element"
@@ -63,7 +63,7 @@ class Train(Section):
     learning_rate: PositiveFloat = 0.1
     head_learning_rate: PositiveFloat = 0.004  # Muon and AdamW: the attention head and classifier
     momentum: Share = 0.9
-    weight_decay: NonNegativeFloat = 1e-4
+    weight_decay: NonNegativeFloat = 1e-4  # under Muon, of the head and classifier alone
     schedule: Literal["milestones", "linear"] = "milestones"
     milestones: tuple[Share, ...] = (0.5, 0.75)  # shares of the run, so they follow `epochs`
     milestone_factor: PositiveFloat = 0.1
@@ -72,7 +72,7 @@ class Train(Section):
     balance_classes: bool = False
     shift: NonNegativeInt = 4  # pixels
     zoom: NonNegativeFloat = 0.0  # each axis is enlarged by up to this share
-    jitter: Share = 0.0  # saturation and contrast vary by this share, brightness by a quarter of it
+    jitter: Share = 0.0  # how far saturation, contrast and brightness vary
     cutout: NonNegativeInt = 0  # the side of a square that is blanked in each image
     padding: Literal["constant", "reflect"] = "constant"
     flip: Literal["none", "random", "alternating"] = "random"

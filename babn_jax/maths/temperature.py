@@ -22,7 +22,7 @@ def fit_branch_temperatures(
     """Fit each branch, so that the rule compares like with like, then one factor on both.
 
     The surer of two calibrated branches is too sure, and their mean not sure enough. The factor
-    is fitted to the answer's confidence alone: the NLL over all classes would leave that too high.
+    is fitted to the answer's confidence alone: fitted for NLL, answers stay too sure.
     """
     first, second = fit_temperature(attention, labels), fit_temperature(perception, labels)
 

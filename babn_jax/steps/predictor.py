@@ -21,7 +21,7 @@ UNCALIBRATED = np.ones(2, np.float32)
 
 
 class Prediction(NamedTuple):
-    """Answers for N images. Entropies are in nats, and belong to the branch that answered.
+    """Answers for N images. Entropies are in nats, and belong to the branch or the mean that answered.
 
     For a plain backbone the three attention fields are None.
     """
