@@ -12,7 +12,11 @@ from babn_jax import metrics
 from babn_jax.maths.branches import select_branch
 from babn_jax.maths.error_bound import certify
 from babn_jax.maths.familiarity import fit_familiarity
-from babn_jax.maths.temperature import fit_branch_temperatures, fit_temperature
+from babn_jax.maths.temperature import (
+    fit_backbone_temperature,
+    fit_branch_temperatures,
+    fit_temperature,
+)
 
 
 def calibrated(count, seed=0):
@@ -89,11 +93,12 @@ def test_the_answer_of_the_rule_is_calibrated_and_not_only_each_branch():
     assert abs(together) < 0.02
 
 
-def test_the_temperature_is_recovered_and_does_not_run_away():
+@pytest.mark.parametrize("fit", [fit_temperature, fit_backbone_temperature])
+def test_the_temperature_is_recovered_and_does_not_run_away(fit):
     logits, labels = calibrated(5000)
-    assert fit_temperature(3 * logits[None], labels) == pytest.approx(3, rel=0.05)
+    assert fit(3 * logits[None], labels) == pytest.approx(3, rel=0.05)
     separated = 5 * np.eye(3)[np.arange(60) % 3]
-    temperature = fit_temperature(separated[None], np.arange(60) % 3)
+    temperature = fit(separated[None], np.arange(60) % 3)
     assert softmax(separated[0] / temperature)[0] == pytest.approx(61 / 62, abs=1e-3)
 
 

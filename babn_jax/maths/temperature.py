@@ -21,18 +21,32 @@ def fit_branch_temperatures(
 ) -> tuple[float, float]:
     """Fit each branch, so that the rule compares like with like, then one factor on both.
 
-    The surer of two calibrated branches is too sure, and their mean not sure enough. The factor
-    is fitted to the answer's confidence alone: fitted for NLL, answers stay too sure.
+    The surer of two calibrated branches is too sure, and their mean not sure enough.
     """
     first, second = fit_temperature(attention, labels), fit_temperature(perception, labels)
 
-    def loss(factor: float) -> float:
+    def answer(factor: float) -> np.ndarray:
         branches = _mean_probs(attention, factor * first), _mean_probs(perception, factor * second)
-        probs = np.asarray(rule(*branches).probs)
+        return np.asarray(rule(*branches).probs)
+
+    factor = _fit_factor(answer, labels)
+    return factor * first, factor * second
+
+
+def fit_backbone_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """Fit a model with one branch in the same two steps, so that it compares with an ABN."""
+    first = fit_temperature(logits, labels)
+    return first * _fit_factor(lambda factor: _mean_probs(logits, factor * first), labels)
+
+
+def _fit_factor(answer: Callable[[float], np.ndarray], labels: np.ndarray) -> float:
+    """Fit to the answer's confidence alone: fitted for NLL, answers stay too sure."""
+
+    def loss(factor: float) -> float:
+        probs = answer(factor)
         return _log_loss(probs, probs.argmax(axis=-1), labels)
 
-    factor = _minimise(loss, (0.5, 2.0))
-    return factor * first, factor * second
+    return _minimise(loss, (0.5, 2.0))
 
 
 def _mean_probs(logits: np.ndarray, temperature: float) -> np.ndarray:

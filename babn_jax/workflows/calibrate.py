@@ -8,7 +8,7 @@ from babn_jax.data.splits import Splits
 from babn_jax.maths.branches import RULES
 from babn_jax.maths.familiarity import fit_familiarity
 from babn_jax.maths.masks import MAX_BLOCK
-from babn_jax.maths.temperature import fit_branch_temperatures
+from babn_jax.maths.temperature import fit_backbone_temperature, fit_branch_temperatures
 from babn_jax.steps.predictor import Prediction
 from babn_jax.steps.sampler import join
 from babn_jax.workflows.classifier import Classifier
@@ -69,9 +69,8 @@ def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[np.ndarray, 
             batches.append(predictor.sampler.samples(batch, seed=0))
             show(len(batches) * run.batch_size(predictor))
     attention, perception = join([outputs[:2] for outputs, _ in batches], axis=1)
-    if attention is None:  # the same fit as an ABN's, so that the two can be compared
-        alone = perception, perception, examples.targets, RULES["perception"]
-        fitted = 1.0, fit_branch_temperatures(*alone)[1]
+    if attention is None:
+        fitted = 1.0, fit_backbone_temperature(perception, examples.targets)
     else:
         rule = RULES[run.config.predict.rule]
         fitted = fit_branch_temperatures(attention, perception, examples.targets, rule)
