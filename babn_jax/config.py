@@ -69,6 +69,7 @@ class Train(Section):
     milestone_factor: PositiveFloat = 0.1
     warmup: Share = 0.0
     label_smoothing: Share = 0.0
+    positive_map: bool = False  # the map can only rise with the evidence for a class
     balance_classes: bool = False
     shift: NonNegativeInt = 4  # pixels
     zoom: NonNegativeFloat = 0.0  # each axis is enlarged by up to this share

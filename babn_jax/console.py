@@ -30,8 +30,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., None]]:
-    """Yield `update(done, detail="")`, which draws a bar, or in a log a line now and then."""
+def progress(
+    title: str, total: int, start: int = 0, work: Callable[[int], float] = float
+) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, detail="")`, which draws a bar, or in a log a line now and then.
+
+    Where items differ in cost, `work(n)` is the cost of the first n.
+    """
     columns = (
         TextColumn(title),
         BarColumn(20),
@@ -46,18 +51,17 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[..., N
         if drawn
         else contextlib.nullcontext() as bar
     ):
-        task = bar.add_task("", total=total, completed=start) if bar else None
+        task = bar.add_task("", total=work(total), completed=round(work(start))) if bar else None
 
         def update(done: int, detail: str = "") -> None:
             nonlocal first, last_line
             text, now = f"{done}/{total} {detail}".strip(), time.monotonic()
             began, done_then = first = first or (now, done)
             if bar and task is not None:
-                bar.update(task, completed=done, description=text)
+                bar.update(task, completed=work(done), description=text)
             elif now - last_line > _SECONDS_BETWEEN_LINES and done > done_then:
-                left = datetime.timedelta(
-                    seconds=round((now - began) * (total - done) / (done - done_then))
-                )
+                pace = (now - began) / (work(done) - work(done_then))
+                left = datetime.timedelta(seconds=round(pace * (work(total) - work(done))))
                 say(f"{title} {text}, {left} left")
                 last_line = now
 

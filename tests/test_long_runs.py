@@ -2,11 +2,12 @@ import json
 import runpy
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT, babn
 
-from babn_jax import load_config
+from babn_jax import console, load_config
 from babn_jax.workflows.initial_weights import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
@@ -48,3 +49,11 @@ def test_every_long_run_has_a_valid_config(flags, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     assert babn("train", *flags, "--data", tmp_path / "empty", "--workdir", tmp_path / "run") == 1
     assert "empty" in capsys.readouterr().err
+
+
+def test_the_time_left_allows_for_steps_that_grow_dearer(monkeypatch, capsys):
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=iter([0, 0, 60]).__next__))
+    with console.progress("Training", 10, work=lambda steps: steps**2) as show:
+        show(1)
+        show(2)
+    assert capsys.readouterr().out == "Training 2/10, 0:32:00 left\n"  # 96 units at 20 s each

@@ -112,6 +112,29 @@ def test_a_job_grows_the_resolution_and_ends_without_jitter(monkeypatch):
     job = jobs.classification_job(config, model, {"params": {}}, examples)
     seen = [call(None)[1].tolist() for call in job.calls(0)]
     assert seen == [[8, 0.5]] * 10 + [[16, 0.5]] * 7 + [[16, 0]] * 3
+    assert job.work(20) / job.work(10) == pytest.approx(1 + 2**1.5)
+    assert job.work(5) / job.work(10) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "muon", "adamw"])
+def test_a_positive_map_cannot_be_trained_upside_down(optimizer):
+    def after_pushing_down(positive):
+        train = babn.Config().train.model_copy(
+            update={"optimizer": optimizer, "positive_map": positive, "head_learning_rate": 0.1}
+        )
+        layer = {"kernel": jnp.ones(2), "norm": {"scale": jnp.ones(1), "bias": jnp.ones(1)}}
+        chain = build_optimizer(train, total_steps=100)
+        step = babn.train_step(
+            lambda params, state, batch, key: (optax.tree.sum(params), (state, {})), chain
+        )
+        start = babn.init_state({"params": {"head": {"map": layer, "evidence": layer}}}, chain)
+        end = jax.lax.fori_loop(0, 30, lambda _, state: step(state, None, KEY)[0], start)
+        return jax.tree.map(lambda values: float(values.max()), end.params["head"])
+
+    free, held = after_pushing_down(False), after_pushing_down(True)
+    assert max(jax.tree.leaves(free)) < 0
+    assert held["evidence"] == free["evidence"]
+    assert held["map"] == {"kernel": 0, "norm": {"scale": 1, "bias": free["map"]["norm"]["bias"]}}
 
 
 @pytest.mark.parametrize("floor", [5e-4, 0.1])

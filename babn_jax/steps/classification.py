@@ -8,17 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from babn_jax.config import Config, Data
+from babn_jax.config import Config, Data, Train
 from babn_jax.maths.losses import cross_entropy
 from babn_jax.models.abn import ABN
 from babn_jax.models.arithmetic import Arithmetic
 from babn_jax.steps.train import Batch, Loss, Metrics, Step, train_step, with_augmentation
+
+_JITTERED_SHARE = 0.85
 
 
 def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
     """Turn uint8 NHWC images into the model's input."""
     mean, std = (255 * jnp.array(values).reshape(1, 1, 1, 3) for values in (data.mean, data.std))
     return (jnp.asarray(images, jnp.float32) - mean) / std
+
+
+def jitter_at(train: Train, step: int, total_steps: int) -> float:
+    """The last steps go without, to fit the weights and batch norm to true colours."""
+    return train.jitter if step < _JITTERED_SHARE * total_steps else 0.0
 
 
 def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:

@@ -36,10 +36,16 @@ def build_optimizer(
             "head": head,
         }
 
+    if train.positive_map:
+        chains["positive"] = optax.chain(chains["head"], optax.keep_params_nonnegative())
+
     def group(path: Any, _: jax.Array) -> str:
         first, last = path[0].key, path[-1].key
         if frozen_trunk and first == "trunk":
             return "frozen"
+        # A long run can turn the map upside down, through the kernel or the scale after it.
+        if train.positive_map and first == "head" and path[1].key == "map" and last != "bias":
+            return "positive" if last == "kernel" else "frozen"
         if first in ("head", "classifier") and (last == "kernel" or train.optimizer != "muon"):
             return "head"
         return "kernels" if last == "kernel" else "norms"

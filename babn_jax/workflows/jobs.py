@@ -15,7 +15,7 @@ from babn_jax.data.examples import Examples
 from babn_jax.models.abn import ABN
 from babn_jax.models.arithmetic import choose_arithmetic
 from babn_jax.models.build import build_regressor
-from babn_jax.steps.classification import classification_step
+from babn_jax.steps.classification import classification_step, jitter_at
 from babn_jax.steps.devices import batch_mesh, compiler_options, replicate
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.regression import regression_loss
@@ -32,7 +32,7 @@ from babn_jax.workflows.loop import Call, Job
 
 MAX_RESIDENT_PICTURE_BYTES = 2**27
 _REGRESSION_STEPS_PER_CALL = 50
-_JITTERED_SHARE = 0.85  # of the steps; the rest fit the weights and batch norm to true colours
+_COST_EXPONENT = 1.5  # of a step, in its resolution: under 2, as the optimiser's cost is fixed
 
 
 def count_steps(train: Train, count: int) -> tuple[int, int]:
@@ -80,12 +80,16 @@ def classification_job(config: Config, model: ABN, variables: Any, examples: Exa
             index, epoch = order.draw(number * size, size)
             if not resident:
                 inputs, targets = next(pictures), examples.targets[index]
-            jitter = config.train.jitter if number < _JITTERED_SHARE * total else 0.0
+            jitter = jitter_at(config.train, number, total)
             step = compiled(resolutions[number * len(resolutions) // total], jitter)
             yield functools.partial(step, batch=Batch(inputs, targets, index, epoch), key=key)
 
+    def work(steps: int) -> float:
+        shares = np.clip(steps * len(resolutions) / total - np.arange(len(resolutions)), 0, 1)
+        return float(shares @ np.power(resolutions, _COST_EXPONENT))
+
     state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
-    return Job(state, calls, mesh, total, size, len(examples))
+    return Job(state, calls, mesh, total, size, len(examples), work=work)
 
 
 def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:

@@ -35,6 +35,7 @@ class Job(NamedTuple):
     batch_size: int
     epoch_size: int
     steps_per_call: int = 1
+    work: Callable[[int], float] = float  # the relative cost of the first n steps
 
 
 def run_job(job: Job, folder: Path, checkpoint_seconds: float) -> Any:
@@ -55,7 +56,7 @@ def run_job(job: Job, folder: Path, checkpoint_seconds: float) -> Any:
 
     with (
         _deferred_stop() as stop,
-        progress("Training", job.total_steps, step) as show,
+        progress("Training", job.total_steps, step, job.work) as show,
         contextlib.closing(_Log(folder if leads else None, job, step)) as log,
     ):
         for call in job.calls(step):

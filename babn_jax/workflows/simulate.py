@@ -21,10 +21,10 @@ from babn_jax.maths.acquisition import STRATEGIES
 from babn_jax.models.arithmetic import choose_arithmetic
 from babn_jax.models.build import build_classifier
 from babn_jax.report.learning_curves import show_learning_curves
-from babn_jax.steps.classification import classification_step
+from babn_jax.steps.classification import classification_step, jitter_at
 from babn_jax.steps.optimizers import build_optimizer
 from babn_jax.steps.predictor import UNCALIBRATED, Prediction, Predictor
-from babn_jax.steps.train import Batch, init_state, with_resident_data
+from babn_jax.steps.train import Batch, Step, init_state, with_resident_data
 from babn_jax.workflows.folder import locked
 from babn_jax.workflows.initial_weights import initial_variables
 
@@ -111,11 +111,7 @@ class _Learner:
         self._optimizer = build_optimizer(
             config.train, config.train.steps, config.model.frozen_trunk
         )
-        arithmetic = choose_arithmetic(config.train.precision)
-        step = classification_step(
-            self._model, self._optimizer, config, config.data.image_size, arithmetic
-        )
-        self._step = jax.jit(with_resident_data(step))
+        self._steps = {jitter: self._step(jitter) for jitter in (config.train.jitter, 0.0)}
         self._pool = jax.device_put(Batch(self._splits.train.inputs, self._splits.train.targets))
         self._starts: dict[int, Any] = {}
         self._predictor = Predictor(self._model, self._start(0), config, config.predict.samples)
@@ -140,6 +136,14 @@ class _Learner:
             rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
         return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
 
+    def _step(self, jitter: float) -> Step:
+        stage = self._config.replace({"train.jitter": jitter})
+        arithmetic = choose_arithmetic(stage.train.precision)
+        step = classification_step(
+            self._model, self._optimizer, stage, stage.data.image_size, arithmetic
+        )
+        return jax.jit(with_resident_data(step))
+
     def _start(self, seed: int) -> Any:
         if seed not in self._starts:
             config = self._config.replace({"seed": seed})
@@ -158,9 +162,8 @@ class _Learner:
         )
         for number in range(train.steps):
             index, epoch = order.draw(number * train.batch_size, train.batch_size)
-            state, _ = self._step(
-                state, self._pool._replace(indices=labelled[index], epoch=epoch), key
-            )
+            step = self._steps[jitter_at(train, number, train.steps)]
+            state, _ = step(state, self._pool._replace(indices=labelled[index], epoch=epoch), key)
         self._predictor.sampler.use(state.variables)
 
     def _predict(self, images: np.ndarray) -> Prediction:
