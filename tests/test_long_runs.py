@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import ROOT, babn
 
-from babn_jax import console, load_config
+from babn_jax import console, load, load_config
 from babn_jax.workflows.initial_weights import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
@@ -41,6 +41,8 @@ def test_slices_carry_the_strong_preset_through_to_published_results(pictures, t
     assert scores["without_mirror"]["nll"] != scores["nll"]
     assert f"{scores['top1']:.2%}" in finished.stdout
     assert str(pictures.parent) not in (published / "settings.json").read_text()
+    layer = load(tmp_path / "abn_strong").variables["params"]["head"]["map"]
+    assert layer["kernel"].min() >= 0 and layer["norm"]["scale"] == 1
     assert inherit(load_config("finetune"), str(tmp_path / "abn_strong")).model.pooled_attention
 
 

@@ -122,7 +122,7 @@ def test_a_positive_map_cannot_be_trained_upside_down(optimizer):
         train = babn.Config().train.model_copy(
             update={"optimizer": optimizer, "positive_map": positive, "head_learning_rate": 0.1}
         )
-        layer = {"kernel": jnp.ones(2), "norm": {"scale": jnp.ones(1), "bias": jnp.ones(1)}}
+        layer = {"kernel": jnp.ones(2), "norm": {"scale": -jnp.ones(1), "bias": jnp.ones(1)}}
         chain = build_optimizer(train, total_steps=100)
         step = babn.train_step(
             lambda params, state, batch, key: (optax.tree.sum(params), (state, {})), chain

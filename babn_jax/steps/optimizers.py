@@ -38,6 +38,8 @@ def build_optimizer(
 
     if train.positive_map:
         chains["positive"] = optax.chain(chains["head"], optax.keep_params_nonnegative())
+        # Held at 1, and not just frozen: starting weights may bring a negative scale.
+        chains["one"] = optax.stateless_with_tree_map(lambda _, scale: 1 - jnp.asarray(scale))
 
     def group(path: Any, _: jax.Array) -> str:
         first, last = path[0].key, path[-1].key
@@ -45,7 +47,7 @@ def build_optimizer(
             return "frozen"
         # A long run can turn the map upside down, through the kernel or the scale after it.
         if train.positive_map and first == "head" and path[1].key == "map" and last != "bias":
-            return "positive" if last == "kernel" else "frozen"
+            return "positive" if last == "kernel" else "one"
         if first in ("head", "classifier") and (last == "kernel" or train.optimizer != "muon"):
             return "head"
         return "kernels" if last == "kernel" else "norms"
