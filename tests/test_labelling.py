@@ -3,6 +3,7 @@ import shutil
 from helpers import TINY, babn, compilations, read_rows, write_pictures
 
 import babn_jax
+from babn_jax.workflows import simulate
 
 
 def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, capsys):
@@ -75,6 +76,23 @@ def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, t
     compiled_by("--rounds", 3, "--seeds", 2, "--workdir", tmp_path / "resumed")
     assert (tmp_path / "resumed" / "simulation.json").read_text() == results
     assert babn(*command, "--count", 5) == 1
+
+
+def test_each_simulated_round_ends_without_jitter(pictures, tmp_path, monkeypatch):
+    seen = []
+
+    def recording_step(learner, jitter):
+        def step(state, batch, key):
+            seen.append(jitter)
+            return state, {}
+
+        return step
+
+    monkeypatch.setattr(simulate._Learner, "_step", recording_step)
+    flags = ["--config.train.steps=20", "--config.train.jitter=0.5", "--strategies", "margin"]
+    flags += ["--start", 6, "--count", 4, "--rounds", 1, "--seeds", 1]
+    assert babn("simulate", *TINY, *flags, "--data", pictures, "--workdir", tmp_path) == 0
+    assert seen == ([0.5] * 17 + [0] * 3) * 4
 
 
 def test_corrected_answers_are_kept_and_bare_guesses_are_not_learned(

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 
 from babn_jax import metrics
-from babn_jax.maths.branches import select_branch
+from babn_jax.maths.branches import RULES, select_branch
 from babn_jax.maths.error_bound import certify
 from babn_jax.maths.familiarity import fit_familiarity
 from babn_jax.maths.temperature import (
@@ -100,6 +100,15 @@ def test_the_temperature_is_recovered_and_does_not_run_away(fit):
     separated = 5 * np.eye(3)[np.arange(60) % 3]
     temperature = fit(separated[None], np.arange(60) % 3)
     assert softmax(separated[0] / temperature)[0] == pytest.approx(61 / 62, abs=1e-3)
+
+
+def test_a_plain_backbone_is_fitted_as_one_branch_of_an_abn_is():
+    logits, labels = calibrated(2000)
+    labels = np.where(np.arange(2000) % 4, labels, 0)  # stray labels set the two fits apart
+    samples = np.float32(logits[None])
+    expected = fit_branch_temperatures(samples, samples, labels, RULES["perception"])[1]
+    assert fit_backbone_temperature(samples, labels) == pytest.approx(expected, rel=1e-3)
+    assert fit_temperature(samples, labels) != pytest.approx(expected, rel=0.02)
 
 
 def test_conformal_sets_cover_as_promised():

@@ -82,7 +82,7 @@ def describe_bound(bound: Bound, certification_share: float) -> str:
         )
     refusal = f"An error of at most {percent} cannot be certified, so every image goes to review."
     if not certification_share:
-        return f"{refusal} This run holds out no data for it: that takes at least {bound.needed} labelled images."
+        return f"{refusal} This run holds out no data for it: that takes at least {bound.needed} held-out images."
     if bound.needed is None:
         return f"{refusal} Too few held-out answers are both sure and right: the model needs more training data."
     return (

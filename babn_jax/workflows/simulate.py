@@ -94,7 +94,7 @@ def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Learner:
-    """Trains afresh on some rows of the pool. The pool's shape is fixed, so it compiles once."""
+    """Trains afresh on some rows of the pool. The pool's shape is fixed, so rounds share programs."""
 
     def __init__(self, config: Config, splits: Splits, class_names: tuple[str, ...]) -> None:
         def in_memory(part: Any) -> Any:
