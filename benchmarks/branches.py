@@ -20,19 +20,19 @@ from babn_jax import build_classifier, load_config, metrics
 from babn_jax.config import Config
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
-from babn_jax.data.pictures import fit_array
+from babn_jax.data.pictures.reading import fit_array
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.files import write_json
-from babn_jax.maths.branches import RULES
-from babn_jax.steps.predictor import Prediction
-from babn_jax.workflows.calibrate import calibrate, predict_with_progress
-from babn_jax.workflows.classifier import Classifier
-from babn_jax.workflows.folder import Settings
-from babn_jax.workflows.initial_weights import initial_variables
-from babn_jax.workflows.jobs import classification_job
-from babn_jax.workflows.loop import run_job
-from babn_jax.workflows.process import set_up
+from babn_jax.process import set_up
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.classification.calibration import calibrate, predict_with_progress
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.classification.initial_weights import initial_variables
+from babn_jax.tasks.classification.job import classification_job
+from babn_jax.tasks.classification.predictor import Prediction
+from babn_jax.training.loop import run_job
+from babn_jax.uncertainty.branches import RULES
 
 SMALL = {
     "model.widths": (32, 128, 192, 192),

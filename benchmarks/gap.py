@@ -9,7 +9,7 @@ import numpy as np
 
 import babn_jax as babn
 from babn_jax.console import console, show_table
-from babn_jax.workflows.process import set_up
+from babn_jax.process import set_up
 
 CASES = {
     "default": ("regression_gap", 100),

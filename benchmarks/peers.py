@@ -22,17 +22,17 @@ from flax.traverse_util import unflatten_dict
 from safetensors.numpy import save_file
 
 import babn_jax as babn
-from babn_jax.cli.huge_pages import HUGE_PAGES
+from babn_jax.bench import best_seconds
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
-from babn_jax.steps.classification import normalise
-from babn_jax.steps.devices import replicate
-from babn_jax.workflows.bench import best_seconds
-from babn_jax.workflows.classifier import Classifier
-from babn_jax.workflows.folder import Settings
-from babn_jax.workflows.initial_weights import variable_shapes
-from babn_jax.workflows.jobs import classification_job
-from babn_jax.workflows.process import describe_backend, set_up
+from babn_jax.process import describe_backend, set_up
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.classification.initial_weights import variable_shapes
+from babn_jax.tasks.classification.job import classification_job
+from babn_jax.training.augmentation import normalise
+from babn_jax.training.devices import replicate
+from babn_jax.xla.memory import HUGE_PAGES
 
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "resnet20": ("abn_resnet", {"model.depth": 20}),

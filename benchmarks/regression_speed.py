@@ -15,7 +15,7 @@ import numpy as np
 from uci import one_split
 
 import babn_jax as babn
-from babn_jax.workflows.jobs import count_steps
+from babn_jax.tasks.classification.job import count_steps
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -17,14 +17,14 @@ import numpy as np
 import babn_jax as babn
 from babn_jax.config import Config
 from babn_jax.console import console, show_table
-from babn_jax.data.table_source import encode_and_split
+from babn_jax.data.tables.source import encode_and_split
 from babn_jax.files import write_json
-from babn_jax.workflows.evaluate_regression import score_regression
-from babn_jax.workflows.folder import Settings
-from babn_jax.workflows.jobs import regression_job
-from babn_jax.workflows.loop import run_job
-from babn_jax.workflows.process import set_up
-from babn_jax.workflows.regressor import Regressor, calibrate_intervals
+from babn_jax.process import set_up
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.classification.job import regression_job
+from babn_jax.tasks.regression.evaluate import score_regression
+from babn_jax.tasks.regression.regressor import Regressor, calibrate_intervals
+from babn_jax.training.loop import run_job
 
 SETS = ("concrete", "energy", "kin8nm", "power", "wine", "yacht")
 SCORES = ("rmse", "nll", "coverage_95")

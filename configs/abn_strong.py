@@ -5,7 +5,7 @@
 It holds no images out for the error bound. docs/results.md has its time and scores.
 """
 
-from babn_jax.workflows.presets import load_config
+from babn_jax import load_config
 
 config = load_config("abn_fast").replace(
     {

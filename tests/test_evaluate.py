@@ -11,7 +11,7 @@ from helpers import TINY, babn, read_rows, write_pictures
 from PIL import Image
 
 import babn_jax
-from babn_jax.workflows.classifier import Classifier
+from babn_jax.tasks.classification.classifier import Classifier
 
 NAMES = ["<script>document.title='ran'<script>", "花 & =1+1", "ورد" * 30]
 

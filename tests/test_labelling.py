@@ -3,7 +3,7 @@ import shutil
 from helpers import TINY, babn, compilations, read_rows, write_pictures
 
 import babn_jax
-from babn_jax.workflows import simulate
+from babn_jax.labelling import simulate
 
 
 def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, capsys):
@@ -43,7 +43,7 @@ def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, 
         path.parent.name in "abc" for path in chosen
     )
     first, last = (
-        babn_jax.workflows.folder.read_seen(run, "calibration", "certification")
+        babn_jax.runs.folder.read_seen(run, "calibration", "certification")
         for run in (picture_run, folder)
     )
     assert first == last and babn_jax.load(folder).class_names == ("a", "b", "c")

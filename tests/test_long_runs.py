@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, babn
 
 from babn_jax import console, load, load_config
-from babn_jax.workflows.initial_weights import inherit
+from babn_jax.tasks.classification.initial_weights import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
 SMALL = [

@@ -9,14 +9,14 @@ from scipy import stats
 from scipy.special import softmax
 
 from babn_jax import metrics
-from babn_jax.maths.branches import RULES, select_branch
-from babn_jax.maths.error_bound import certify
-from babn_jax.maths.familiarity import fit_familiarity
-from babn_jax.maths.temperature import (
+from babn_jax.trust.error_bound import certify
+from babn_jax.trust.familiarity import fit_familiarity
+from babn_jax.trust.temperature import (
     fit_backbone_temperature,
     fit_branch_temperatures,
     fit_temperature,
 )
+from babn_jax.uncertainty.branches import RULES, select_branch
 
 
 def calibrated(count, seed=0):

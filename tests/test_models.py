@@ -7,13 +7,13 @@ import pytest
 from helpers import ROOT, reference_case
 
 import babn_jax as babn
-from babn_jax.maths.sampling import find_sites
-from babn_jax.models.arithmetic import convolve, cpu_has_bfloat16
+from babn_jax.models.backbones.shallow import Group
 from babn_jax.models.dropout import QuickDropout
 from babn_jax.models.layers import Conv, Dropout, Mode
-from babn_jax.models.shallow import Group
-from babn_jax.workflows.import_torch import import_state_dict
-from babn_jax.workflows.initial_weights import variable_shapes
+from babn_jax.tasks.classification.import_torch import import_state_dict
+from babn_jax.tasks.classification.initial_weights import variable_shapes
+from babn_jax.uncertainty.sampling import find_sites
+from babn_jax.xla.arithmetic import convolve, cpu_has_bfloat16
 
 CASES = sorted(path.stem for path in (ROOT / "tests" / "reference").glob("*.npz"))
 
@@ -64,7 +64,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
 @pytest.mark.parametrize("zipped", [True, False])
 def test_checkpoint_files_are_read_without_running_code(tmp_path, zipped):
     torch = pytest.importorskip("torch")
-    from babn_jax.workflows.import_torch import read_checkpoint
+    from babn_jax.tasks.classification.import_torch import read_checkpoint
 
     class Payload:
         def __reduce__(self):

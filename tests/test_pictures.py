@@ -7,11 +7,11 @@ from PIL import Image
 
 from babn_jax import BabnError
 from babn_jax.config import Data
-from babn_jax.data import pictures
+from babn_jax.data.pictures import reading as pictures
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
 from babn_jax.report.overlays import overlay
-from babn_jax.workflows.predict import overlay_name
+from babn_jax.tasks.classification.decisions import overlay_name
 
 DATA = Data(image_size=16)
 GRADIENT = np.tile(np.linspace(0, 1, 16), (16, 1))

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.special import entr, softmax
 
 import babn_jax
-from babn_jax.workflows.classifier import Classifier
+from babn_jax.tasks.classification.classifier import Classifier
 
 IMAGES = np.stack([square(n % 3, np.random.default_rng(n)) for n in range(11)])
 

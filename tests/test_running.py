@@ -23,10 +23,10 @@ from safetensors.numpy import load_file, save_file
 
 import babn_jax
 from babn_jax.models.rescaling import to_common_scale
-from babn_jax.workflows import jobs
-from babn_jax.workflows.arrays import flatten
-from babn_jax.workflows.folder import locked, read_seen
-from babn_jax.workflows.import_torch import import_state_dict
+from babn_jax.runs.arrays import flatten
+from babn_jax.runs.folder import locked, read_seen
+from babn_jax.tasks.classification import job as jobs
+from babn_jax.tasks.classification.import_torch import import_state_dict
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -161,7 +161,7 @@ def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(
 
 
 def test_pretrained_weights_start_both_last_stages_at_one_scale(tmp_path):
-    from babn_jax.workflows.initial_weights import initial_variables
+    from babn_jax.tasks.classification.initial_weights import initial_variables
 
     state = reference_case("imagenet_resnet18")[0]
     plain = {name: value for name, value in state.items() if "att" not in name}
@@ -189,7 +189,7 @@ def test_a_common_scale_changes_no_output(tmp_path):
 
 def test_only_the_command_itself_restarts_for_huge_pages(tmp_path):
     program = (
-        "import os; from babn_jax.cli.huge_pages import restart_with_huge_pages;"
+        "import os; from babn_jax.xla.memory import restart_with_huge_pages;"
         "restart_with_huge_pages(); print(os.environ.get('GLIBC_TUNABLES'))"
     )
 

@@ -13,7 +13,7 @@ from scipy.special import entr, softmax
 
 import babn_jax as babn
 from babn_jax.cli import parser
-from babn_jax.steps.sampler import Sampler
+from babn_jax.uncertainty.sampler import Sampler
 
 KEY = jax.random.key(0)
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 from babn_jax import BabnError
 from babn_jax.config import Data
-from babn_jax.data import cifar
 from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
+from babn_jax.data.named import cifar
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
 

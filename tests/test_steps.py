@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 import babn_jax as babn
 from babn_jax.data.batches import Order
 from babn_jax.data.examples import Examples
-from babn_jax.models.shallow import whitening_kernel
-from babn_jax.steps.classification import augmentation, classification_step
-from babn_jax.steps.muon import orthogonalise
-from babn_jax.steps.optimizers import build_optimizer
-from babn_jax.steps.predictor import image_forward
-from babn_jax.steps.train import repeated
-from babn_jax.workflows import jobs
+from babn_jax.models.backbones.shallow import whitening_kernel
+from babn_jax.tasks.classification import job as jobs
+from babn_jax.tasks.classification.predictor import image_forward
+from babn_jax.training.augmentation import augmentation, classification_step
+from babn_jax.training.muon import orthogonalise
+from babn_jax.training.optimizers import build_optimizer
+from babn_jax.training.steps import repeated
 
 KEY = jax.random.key(0)
 

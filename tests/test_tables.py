@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import babn_jax
 from babn_jax.data.csv_files import open_sheet, write_sheet
-from babn_jax.data.tables import read_training_table
+from babn_jax.data.tables.columns import read_training_table
 
 SAVED_AS = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ",").encode(),

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from babn_jax.config import Config
+from babn_jax.config_files import load_config, preset_for
 from babn_jax.errors import BabnError
-from babn_jax.workflows.presets import load_config, preset_for
-from babn_jax.workflows.process import Cluster, set_up
+from babn_jax.process import Cluster, set_up
 
 
 def run_train(options: Namespace) -> None:
-    from babn_jax.workflows.train import train
+    from babn_jax.tasks.train import train
 
     flags = {"data.target": options.target, "predict.max_error": options.max_error}
     name, config = _config(
@@ -29,24 +29,24 @@ def run_train(options: Namespace) -> None:
 
 
 def run_eval(options: Namespace) -> None:
-    from babn_jax.workflows.evaluate import evaluate
+    from babn_jax.tasks.classification.evaluation.evaluate import evaluate
 
     set_up(options.backend, _cluster(options))
     evaluate(options.workdir, options.data, options.samples, options.out, options.ood)
 
 
 def run_compare(options: Namespace) -> None:
-    from babn_jax.workflows.compare import compare
+    from babn_jax.tasks.classification.evaluation.compare import compare
 
     set_up(options.backend)
     compare(options.workdirs, options.out)
 
 
 def run_predict(options: Namespace) -> int:
-    from babn_jax.workflows.folder import check_output
-    from babn_jax.workflows.predict import predict_pictures
-    from babn_jax.workflows.predict_table import predict_table
-    from babn_jax.workflows.run import load
+    from babn_jax.runs.folder import check_output
+    from babn_jax.tasks.classification.decisions import predict_pictures
+    from babn_jax.tasks.loading import load
+    from babn_jax.tasks.regression.estimates import predict_table
 
     set_up(options.backend)
     run = load(options.workdir)
@@ -64,14 +64,14 @@ def run_predict(options: Namespace) -> int:
 
 
 def run_suggest(options: Namespace) -> None:
-    from babn_jax.workflows.suggest import suggest
+    from babn_jax.labelling.suggest import suggest
 
     set_up(options.backend)
     suggest(options.workdir, options.pool, options.count, options.out, options.strategy)
 
 
 def run_simulate(options: Namespace) -> None:
-    from babn_jax.workflows.simulate import Rounds, simulate
+    from babn_jax.labelling.simulate import Rounds, simulate
 
     if not options.config and options.data in (None, ["digits"]):
         options.config = "active_digits"
@@ -88,14 +88,14 @@ def run_simulate(options: Namespace) -> None:
 
 
 def run_import_torch(options: Namespace) -> None:
-    from babn_jax.workflows.import_torch import import_torch
+    from babn_jax.tasks.classification.import_torch import import_torch
 
     set_up(options.backend)
     import_torch(options.checkpoint, options.workdir, options.classes)
 
 
 def run_bench(options: Namespace) -> None:
-    from babn_jax.workflows.bench import bench
+    from babn_jax.bench import bench
 
     set_up(options.backend)
     bench(options.depth, options.samples, options.batch_sizes, options.out)
@@ -103,7 +103,7 @@ def run_bench(options: Namespace) -> None:
 
 def _config(options: Namespace, changes: dict[str, Any]) -> tuple[str, Config]:
     """Return the config's name, and the config after the flags."""
-    from babn_jax.workflows.initial_weights import inherit
+    from babn_jax.tasks.classification.initial_weights import inherit
 
     if not options.config and not options.data:
         raise BabnError(

@@ -5,9 +5,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-from babn_jax.cli.huge_pages import restart_with_huge_pages
 from babn_jax.cli.parser import build_parser
 from babn_jax.errors import BabnError
+from babn_jax.xla.memory import restart_with_huge_pages
 
 FAILED, SOME_UNREADABLE, INTERRUPTED = 1, 3, 130
 

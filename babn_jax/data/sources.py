@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from babn_jax.config import Data
-from babn_jax.data import cifar, embedded
 from babn_jax.data.examples import Dataset
-from babn_jax.data.labelled_pictures import read_labelled_pictures
-from babn_jax.data.tfds import read_tfds
+from babn_jax.data.named import cifar, embedded
+from babn_jax.data.named.tfds import read_tfds
+from babn_jax.data.pictures.labelled import read_labelled_pictures
 from babn_jax.errors import BabnError, closest
 
 BUILT_IN = ("digits", "gap", *cifar.LAYOUTS)

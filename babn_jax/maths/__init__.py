@@ -1,1 +1,1 @@
-"""Array mathematics that knows nothing of files, configs or our models."""
+"""An import path that version 0.1 documented. The code is in `babn_jax.uncertainty`."""

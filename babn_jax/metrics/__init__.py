@@ -1,7 +1,6 @@
 """Scores on plain arrays, computed in float64. Results are fractions, not per cent."""
 
 from babn_jax.metrics.classification import brier, ece, nll, paired_difference, reliability, top_k
-from babn_jax.metrics.conformal import conformal_quantile, prediction_sets
 from babn_jax.metrics.regression import interval_coverage, mixture_nll, rmse
 from babn_jax.metrics.selective import (
     augrc,
@@ -11,6 +10,7 @@ from babn_jax.metrics.selective import (
     fpr_at_tpr,
     risk_coverage,
 )
+from babn_jax.trust.conformal import conformal_quantile, prediction_sets
 
 __all__ = [
     "augrc",

@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from babn_jax.models.arithmetic import Arithmetic
 from babn_jax.models.layers import Conv, Mode, Norm, he_normal
+from babn_jax.xla.arithmetic import Arithmetic
 
 
 class Outputs(NamedTuple):

@@ -8,11 +8,11 @@ import flax.linen as nn
 from babn_jax.config import Model
 from babn_jax.errors import BabnError
 from babn_jax.models.abn import ABN, Stages, identity_logits_init, positive_map_init
+from babn_jax.models.backbones.mlp import MLP
+from babn_jax.models.backbones.resnet import cifar_resnet, imagenet_resnet, resnext
+from babn_jax.models.backbones.shallow import shallow
+from babn_jax.models.backbones.wide_resnet import densenet, wide_resnet
 from babn_jax.models.layers import Dropout, he_normal
-from babn_jax.models.mlp import MLP
-from babn_jax.models.preactivation import densenet, wide_resnet
-from babn_jax.models.resnet import cifar_resnet, imagenet_resnet, resnext
-from babn_jax.models.shallow import shallow
 
 BACKBONES: dict[str, Callable[..., Stages]] = {
     "resnet": lambda model, *dropouts: cifar_resnet(model.depth, *dropouts),

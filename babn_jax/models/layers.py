@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from babn_jax.models.arithmetic import FOR_CPU, Arithmetic, convolve
 from babn_jax.models.dropout import QuickDropout
+from babn_jax.xla.arithmetic import FOR_CPU, Arithmetic, convolve
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 

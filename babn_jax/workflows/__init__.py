@@ -1,1 +1,1 @@
-"""Whole jobs on a run folder: train, evaluate, predict, report."""
+"""Import paths that version 0.1 documented. New code takes these names from `babn_jax`."""

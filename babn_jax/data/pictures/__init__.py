@@ -1,0 +1,1 @@
+"""Users' pictures, and the folders and lists that label them."""

@@ -1,0 +1,165 @@
+"""Checking a user's labelled pictures, and saying what was found."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from babn_jax.config import Data
+from babn_jax.console import progress, say, show_table
+from babn_jax.data.csv_files import name_key
+from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
+from babn_jax.data.pictures.lists import Entry, list_csv, list_folder
+from babn_jax.data.pictures.reading import (
+    PictureFiles,
+    UnreadablePicture,
+    digest,
+    in_parallel,
+    open_picture,
+)
+from babn_jax.errors import BabnError, some
+
+MIN_CLASS_SIZE = 3
+_MAX_CLASSES_SHOWN = 30
+
+
+def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bool) -> Dataset:
+    entries: list[Entry] = []
+    for source in sources:
+        # A list added to earlier data was picked by someone, so it cannot stand for new pictures.
+        entries += (
+            list_folder(source) if source.is_dir() else list_csv(source, train_only=bool(entries))
+        )
+    if not entries:
+        raise BabnError(f"{some(sources)} has no labelled pictures.")
+    if not for_training and any(entry.role == TEST for entry in entries):
+        entries = [entry for entry in entries if entry.role == TEST]
+    entries, digests = _readable(_one_spelling(entries))
+    notes: tuple[str, ...] = ()
+    if for_training:
+        kept = _in_usable_classes(entries, digests)
+        if small := sorted(
+            {entry.label for entry in entries} - {entries[index].label for index in kept}
+        ):
+            notes = (
+                f"The model cannot name {some(small)}, which had too few pictures. They were "
+                f"{1 - len(kept) / len(entries):.1%} of the data, and no score or bound covers them.",
+            )
+        entries, digests = [entries[index] for index in kept], digests[kept]
+        _describe(entries, digests)
+
+    class_names, targets = np.unique([entry.label for entry in entries], return_inverse=True)
+    paths = np.array([str(entry.path) for entry in entries], object)
+    examples = Examples(
+        PictureFiles(paths, data),
+        targets.astype(np.int32),
+        paths,
+        digests,
+        _groups(entries, digests),
+    )
+    return Dataset(
+        examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist()), notes
+    )
+
+
+def _one_spelling(entries: list[Entry]) -> list[Entry]:
+    """Give each class the spelling of the original data, and report names that additions bring."""
+    spellings: dict[str, str] = {}
+    for entry in entries:
+        if entry.role != TRAIN_ONLY:
+            spellings.setdefault(name_key(entry.label), entry.label)
+    known = len(spellings)
+    entries = [
+        entry._replace(label=spellings.setdefault(name_key(entry.label), entry.label))
+        for entry in entries
+    ]
+    if 0 < known < len(spellings):
+        say(f"New class names in the added labels: {some(list(spellings.values())[known:], 20)}")
+    return entries
+
+
+def _readable(entries: list[Entry]) -> tuple[list[Entry], np.ndarray]:
+    def check(entry: Entry) -> str | UnreadablePicture:
+        try:
+            open_picture(entry.path, needed_side=1)
+        except UnreadablePicture as problem:
+            return problem.with_traceback(None)
+        return digest(entry.path)
+
+    results: list[str | UnreadablePicture] = []
+    with progress("Reading", len(entries)) as show:
+        for start in range(0, len(entries), 256):
+            results += in_parallel(check, entries[start : start + 256])
+            show(len(results))
+    problems = [result for result in results if not isinstance(result, str)]
+    if len(problems) == len(entries):
+        raise BabnError(f"None of the {len(entries)} pictures is readable. {problems[0]}")
+    if problems:
+        say(f"Left out, as unreadable: {len(problems)} files")
+        say("\n".join(f"  {problem}" for problem in problems[:20]))
+    good = [index for index, result in enumerate(results) if isinstance(result, str)]
+    return [entries[index] for index in good], np.array([results[index] for index in good], "S32")
+
+
+def _in_usable_classes(entries: list[Entry], digests: np.ndarray) -> list[int]:
+    trainable = {
+        (entry.label, key)
+        for entry, key in zip(entries, digests, strict=True)
+        if entry.role in (TRAIN, TRAIN_ONLY)
+    }
+    sizes = collections.Counter(label for label, _ in trainable)
+    if untrained := sorted({entry.label for entry in entries} - set(sizes)):
+        raise BabnError(
+            f"These classes have test or validation pictures but none to train on: {some(untrained)}."
+        )
+    if small := sorted(
+        f"{label} ({size})" for label, size in sizes.items() if size < MIN_CLASS_SIZE
+    ):
+        say(
+            f"Left out, as classes too small to use (under {MIN_CLASS_SIZE} different pictures): {some(small, 20)}"
+        )
+    if len(sizes) - len(small) < 2:
+        raise BabnError(
+            f"Training needs at least two classes with {MIN_CLASS_SIZE} or more different pictures each."
+        )
+    return [index for index, entry in enumerate(entries) if sizes[entry.label] >= MIN_CLASS_SIZE]
+
+
+def _describe(entries: list[Entry], digests: np.ndarray) -> None:
+    counts = collections.Counter((entry.label, entry.role) for entry in entries)
+    labels = sorted({label for label, _ in counts})
+    titles = {
+        TRAIN: "pictures",
+        TRAIN_ONLY: "added, to train on only",
+        VALIDATION: "val",
+        TEST: "test",
+    }
+    roles = [role for role in titles if any(counts[label, role] for label in labels)]
+    say(f"Found {len(entries)} pictures in {len(labels)} classes.")
+    rows = [
+        [label, *(counts[label, role] for role in roles)] for label in labels[:_MAX_CLASSES_SHOWN]
+    ]
+    show_table(["class", *(titles[role] for role in roles)], rows)
+
+    copies = collections.defaultdict(list)
+    for entry, key in zip(entries, digests, strict=True):
+        copies[key].append(entry)
+    if repeated := [same for same in copies.values() if len(same) > 1]:
+        pairs = [f"{same[0].path} = {same[1].path}" for same in repeated]
+        say(f"Duplicates, each kept on one side of every split: {some(pairs, 3)}")
+    if conflicts := [same[0].path for same in repeated if len({entry.label for entry in same}) > 1]:
+        say(f"Duplicates that carry different labels: {some(conflicts)}")
+
+
+def _groups(entries: list[Entry], digests: np.ndarray) -> np.ndarray:
+    """Number the sets of pictures that identical bytes or a named group tie together."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    tied = DisjointSet(range(len(entries)))
+    first: dict[object, int] = {}
+    for index, entry in enumerate(entries):
+        tied.merge(index, first.setdefault(digests[index], index))
+        if entry.group:
+            tied.merge(index, first.setdefault(entry.group, index))
+    return np.array([tied[index] for index in range(len(entries))])

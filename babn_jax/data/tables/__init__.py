@@ -1,0 +1,1 @@
+"""Users' tables, and how their cells become numbers."""

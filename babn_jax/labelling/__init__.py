@@ -1,0 +1,1 @@
+"""Choosing what to label next, and simulating rounds of that."""

@@ -1,0 +1,170 @@
+"""Simulating rounds of labelling on a labelled set, always beside random choice."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from babn_jax.config import Config
+from babn_jax.console import progress, say
+from babn_jax.data.batches import Order
+from babn_jax.data.pictures.reading import fit_array
+from babn_jax.data.sources import read_images
+from babn_jax.data.splits import Splits, split
+from babn_jax.errors import BabnError
+from babn_jax.files import write_json
+from babn_jax.labelling.learning_curves import show_learning_curves
+from babn_jax.models.build import build_classifier
+from babn_jax.runs.folder import locked
+from babn_jax.tasks.classification.initial_weights import initial_variables
+from babn_jax.tasks.classification.predictor import UNCALIBRATED, Prediction, Predictor
+from babn_jax.training.augmentation import classification_step, jitter_at
+from babn_jax.training.optimizers import build_optimizer
+from babn_jax.training.steps import Batch, Step, init_state, with_resident_data
+from babn_jax.uncertainty.acquisition import STRATEGIES
+from babn_jax.xla.arithmetic import choose_arithmetic
+
+RESULTS = "simulation.json"
+
+
+class Rounds(NamedTuple):
+    start: int  # random labels to begin with
+    added: int  # labels added in each round
+    rounds: int
+
+
+def simulate(
+    config: Config, workdir: Path, strategies: Sequence[str], rounds: Rounds, seeds: int
+) -> dict[str, Any]:
+    """Return and save each round's accuracy. Repeating the call resumes it, or extends it."""
+    if config.is_regression:
+        raise BabnError("simulate is for image classifiers.")
+    dataset = read_images(config.data)
+    splits = split(dataset, config.data, config.seed)
+    sizes = [rounds.start + number * rounds.added for number in range(rounds.rounds + 1)]
+    if sizes[-1] > len(splits.train):
+        raise BabnError(
+            f"These rounds need {sizes[-1]} images, and the pool has {len(splits.train)}."
+        )
+    if not len(splits.test):
+        raise BabnError(
+            "simulate needs test images: give the data a test part, or set --config.data.test=0.2."
+        )
+    plan = {
+        "config": config.model_dump(mode="json"),
+        "data": splits.fingerprint() + splits.test.fingerprint()[:16],
+        "start": rounds.start,
+        "added": rounds.added,
+    }
+    names, path = list(dict.fromkeys(["random", *strategies])), workdir / RESULTS
+
+    say(f"Each round trains afresh, for train.steps = {config.train.steps} steps.")
+    with locked(workdir), progress("Simulating", seeds * len(names) * len(sizes)) as show:
+        results = _resume(path, plan)
+        learner, done = _Learner(config, splits, dataset.class_names), 0
+        for seed in range(seeds):
+            for name in names:
+                history = results["runs"].setdefault(name, {}).setdefault(str(seed), [])
+                for number in range(len(history), len(sizes)):
+                    labelled = [row for record in history for row in record["next"]]
+                    history.append(learner.one_round(name, seed, labelled, rounds))
+                    write_json(path, results)
+                    show(done + number + 1)
+                done += len(sizes)
+    show_learning_curves(
+        {name: results["runs"][name] for name in names}, sizes, seeds, workdir / "simulation.png"
+    )
+    return results
+
+
+def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    try:
+        results = json.loads(path.read_bytes()) if path.exists() else {**plan, "runs": {}}
+        # Fields that are newer than the file take their defaults.
+        results["config"] = Config.model_validate(results["config"]).model_dump(mode="json")
+    except (ValueError, KeyError, TypeError) as error:
+        raise BabnError(f"{path} is damaged.") from error
+    if any(results.get(key) != value for key, value in plan.items()):
+        raise BabnError(f"{path.parent} holds a different simulation. Choose another --workdir.")
+    return results
+
+
+class _Learner:
+    """Trains afresh on some rows of the pool. The pool's shape is fixed, so rounds share programs."""
+
+    def __init__(self, config: Config, splits: Splits, class_names: tuple[str, ...]) -> None:
+        def in_memory(part: Any) -> Any:
+            return dataclasses.replace(
+                part, inputs=np.array([fit_array(x, config.data) for x in np.asarray(part.inputs)])
+            )
+
+        self._config, self._names, self._splits = (
+            config,
+            class_names,
+            Splits(*map(in_memory, splits)),
+        )
+        self._model = build_classifier(config.model, len(class_names))
+        self._optimizer = build_optimizer(
+            config.train, config.train.steps, config.model.frozen_trunk
+        )
+        self._steps = {jitter: self._step(jitter) for jitter in (config.train.jitter, 0.0)}
+        self._pool = jax.device_put(Batch(self._splits.train.inputs, self._splits.train.targets))
+        self._starts: dict[int, Any] = {}
+        self._predictor = Predictor(self._model, self._start(0), config, config.predict.samples)
+
+    def one_round(
+        self, strategy: str, seed: int, chosen: list[int], rounds: Rounds
+    ) -> dict[str, Any]:
+        pool = self._splits.train
+        shuffled = np.random.default_rng(seed).permutation(len(pool))
+        labelled = np.concatenate([shuffled[: rounds.start], chosen]).astype(np.int32)
+        self._train(seed, labelled)
+        parts = {"test": self._splits.test, "validation": self._splits.calibration}
+        record = {
+            name: float(np.mean(self._predict(part.inputs).label == part.targets))
+            for name, part in parts.items()
+            if len(part)
+        }
+        rest = shuffled[~np.isin(shuffled, labelled)]
+        if strategy != "random" and len(rest):
+            key = jax.random.fold_in(jax.random.key(seed), len(labelled))
+            scores = STRATEGIES[strategy](key, self._predict(pool.inputs[rest]).uncertainty)
+            rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
+        return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
+
+    def _step(self, jitter: float) -> Step:
+        stage = self._config.replace({"train.jitter": jitter})
+        arithmetic = choose_arithmetic(stage.train.precision)
+        step = classification_step(
+            self._model, self._optimizer, stage, stage.data.image_size, arithmetic
+        )
+        return jax.jit(with_resident_data(step))
+
+    def _start(self, seed: int) -> Any:
+        if seed not in self._starts:
+            config = self._config.replace({"seed": seed})
+            self._starts = {
+                seed: initial_variables(config, self._model, self._splits.train, self._names)
+            }
+        return self._starts[seed]
+
+    def _train(self, seed: int, labelled: np.ndarray) -> None:
+        train, key = self._config.train, jax.random.key(seed)
+        state = jax.device_put(init_state(self._start(seed), self._optimizer))
+        order = Order(
+            len(labelled),
+            seed,
+            self._splits.train.targets[labelled] if train.balance_classes else None,
+        )
+        for number in range(train.steps):
+            index, epoch = order.draw(number * train.batch_size, train.batch_size)
+            step = self._steps[jitter_at(train, number, train.steps)]
+            state, _ = step(state, self._pool._replace(indices=labelled[index], epoch=epoch), key)
+        self._predictor.sampler.use(state.variables)
+
+    def _predict(self, images: np.ndarray) -> Prediction:
+        return self._predictor(images, 0, [UNCALIBRATED])[0]

@@ -1,0 +1,141 @@
+"""Choosing the unlabelled pictures that are most worth labelling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from babn_jax.console import say
+from babn_jax.data.csv_files import name_key, open_sheet, write_sheet
+from babn_jax.data.pictures.lists import SUGGESTED, is_list, list_csv, list_folder, listed_groups
+from babn_jax.data.pictures.reading import PictureFiles, digest, in_parallel
+from babn_jax.data.sources import is_picture_source
+from babn_jax.errors import BabnError, some
+from babn_jax.report.pages import write_page
+from babn_jax.runs.folder import check_output, read_seen
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.classification.decisions import answer_files, collect_pictures
+from babn_jax.tasks.classification.evaluation.galleries import card
+from babn_jax.tasks.loading import load_classifier
+from babn_jax.uncertainty.acquisition import STRATEGIES
+
+_MAX_ON_SHEET = 300
+_TITLE = "Pictures to label"
+
+
+def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy: str) -> None:
+    """Write a CSV with an empty `label` column, and a contact sheet beside it."""
+    run, sheet = load_classifier(workdir, "suggest"), out.with_name(f"{out.stem}.html")
+    if out.suffix.lower() != ".csv":
+        raise BabnError(f"--out names the CSV to write, such as to_label.csv, not {out}.")
+    check_output(out, pool, workdir)
+    _check_replaceable(out, sheet)
+    paths = _new_pictures(
+        collect_pictures(pool), read_seen(workdir) | _labelled_elsewhere(run, pool)
+    )
+    scores, guesses = _score(run, paths, strategy)
+    best = np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]
+    if not len(best):
+        raise BabnError(
+            "The pool has no readable picture that is not already labelled or held out."
+        )
+    chosen = [Path(paths[index]).absolute() for index in best]
+
+    check_output(out, pool, workdir)  # again: labels may have been saved to it meanwhile
+    # Without its group, a picture could be trained on while its patient is held out.
+    groups = {
+        path: group
+        for listing in filter(is_list, pool)
+        for path, group in listed_groups(listing).items()
+    }
+    with write_sheet(
+        out, ["path", "label", "guess", "score", SUGGESTED, *["group"] * bool(groups)]
+    ) as add:
+        for path, index in zip(chosen, best, strict=True):
+            row = [str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy]
+            add(row + [groups.get(path, "")] * bool(groups))
+    images = np.asarray(PictureFiles(np.array(chosen[:_MAX_ON_SHEET]), run.config.data))
+    answers = run.predict(images)
+    shown = [
+        card(answers, i, image, run.class_names, f"row {i + 2}: {chosen[i]}")
+        for i, image in enumerate(images)
+    ]
+    write_page(
+        sheet,
+        "contact_sheet.html",
+        title=_TITLE,
+        listing=out.name,
+        shown=shown,
+        count=len(chosen),
+    )
+    say(f"Wrote {len(chosen)} suggestions to {out}, and their pictures to {sheet}")
+
+
+def _check_replaceable(path: Path, page: Path) -> None:
+    if page.exists() and f"<title>{_TITLE}</title>".encode() not in page.read_bytes():
+        raise BabnError(f"The contact sheet would replace {page}. Choose another --out.")
+    if path.exists() and path.stat().st_size and SUGGESTED not in _header(path):
+        raise BabnError(f"{path} exists and is not a list of suggestions. Choose another --out.")
+
+
+def _header(path: Path) -> list[str]:
+    try:
+        with open_sheet(path, ["path"]) as sheet:
+            return [name_key(name) for name in sheet.header]
+    except BabnError:
+        return []
+
+
+def _labelled_elsewhere(run: Classifier, pool: Sequence[Path]) -> set[str]:
+    """The run's sources may have grown since it trained, and a pool's list may be partly filled in."""
+    sources = [Path(source) for source in run.config.data.sources if is_picture_source(source)]
+    sources += [
+        path
+        for path in filter(is_list, pool)
+        if {"label", "decision"} & set(_header(path)) == {"label"}
+    ]
+    entries = [
+        entry
+        for path in sources
+        if path.exists()
+        for entry in (list_folder if path.is_dir() else list_csv)(path)
+    ]
+    return {digest(entry.path) for entry in entries if entry.path.is_file()}
+
+
+def _new_pictures(paths: list[str], seen: set[str]) -> list[str]:
+    """Drop what is already labelled, and all but the first copy of each file."""
+
+    def identify(path: str) -> str:
+        try:
+            return digest(Path(path)) if Path(path).is_file() else path
+        except OSError:
+            return path  # reported as unreadable when it is scored
+
+    new = []
+    for start in range(0, len(paths), 256):
+        part = paths[start : start + 256]
+        for path, key in zip(part, in_parallel(identify, part), strict=True):
+            if key not in seen:
+                seen.add(key)
+                new.append(path)
+    if len(new) < len(paths):
+        say(f"Passed over {len(paths) - len(new)} pictures that are labelled, held out, or copies.")
+    return new
+
+
+def _score(run: Classifier, paths: list[str], strategy: str) -> tuple[np.ndarray, np.ndarray]:
+    scores, guesses, start = np.full(len(paths), -np.inf), np.zeros(len(paths), int), 0
+    for batch, images, prediction in answer_files(run, paths):
+        if prediction:
+            rows = start + np.flatnonzero([isinstance(image, np.ndarray) for image in images])
+            key = jax.random.fold_in(jax.random.key(run.config.seed), start)
+            scores[rows], guesses[rows] = (
+                STRATEGIES[strategy](key, prediction.uncertainty),
+                prediction.label,
+            )
+        start += len(batch)
+    if unreadable := [paths[index] for index in np.flatnonzero(np.isinf(scores))]:
+        say(f"Passed over {len(unreadable)} unreadable files: {some(unreadable)}")
+    return scores, guesses

@@ -1,0 +1,90 @@
+"""A wide, shallow backbone that learns most of what it can in ten epochs."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from babn_jax.models.abn import Stages
+from babn_jax.models.layers import Chain, Conv, Dropout, Mode, halve
+from babn_jax.xla.arithmetic import convolve
+
+_STEM_SHAPE = (2, 2, 3, 24)
+
+
+class WhiteningStem(nn.Module):
+    """A frozen 2x2 convolution that decorrelates patches. `whitening_kernel` fits it."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        kernel = self.variable("constants", "whitening", jnp.zeros, _STEM_SHAPE)
+        # Whitening amplifies small differences between pixels, which bfloat16 would lose.
+        return nn.silu(convolve(x, kernel.value, 1, 1, "float32"))
+
+
+def whitening_kernel(images: np.ndarray, floor: float) -> np.ndarray:
+    """Return the principal axes of 2x2 patches, each with both signs.
+
+    Those whose variance is well above `floor` are scaled to a variance of 1.
+    """
+    patches = np.lib.stride_tricks.sliding_window_view(images, _STEM_SHAPE[:3], axis=(1, 2, 3))
+    patches = patches.reshape(-1, 12).astype(np.float64)
+    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    axes = axes / np.sqrt(variances + floor)
+    return np.hstack([axes, -axes]).reshape(_STEM_SHAPE).astype(np.float32)
+
+
+class Group(nn.Module):
+    """A convolution, an optional 2x2 max pool, and a residual pair of convolutions.
+
+    With "pair_only" the output keeps its size, and the pair, which is most of the cost, sees twice
+    as far for a quarter of the work.
+    """
+
+    features: int
+    dropout: Dropout
+    pool: Literal["none", "pair_only", "halve", "halve_then_global"] = "halve"
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
+        def conv(x: jax.Array, name: str, pool: bool = False) -> jax.Array:
+            layer = Conv(self.features, 3, max_pool=pool, kernel_init=_partial_identity, name=name)
+            return nn.silu(layer(x, mode))
+
+        def pair(x: jax.Array) -> jax.Array:
+            return conv(self.dropout(conv(x, "conv2"), mode), "conv3")
+
+        x = conv(x, "conv1", pool=self.pool in ("halve", "halve_then_global"))
+        x = x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
+        return x.max(axis=(1, 2), keepdims=True) if self.pool == "halve_then_global" else x
+
+
+def shallow(
+    widths: tuple[int, ...], pooled_attention: bool, trunk_dropout: Dropout, branch_dropout: Dropout
+) -> Stages:
+    """Build the stages from the widths of the trunk's groups, then attention, then perception."""
+    if len(widths) < 3:
+        raise ValueError("widths needs at least three numbers: trunk, attention, perception")
+    *trunk, attention, perception = widths
+    return Stages(
+        Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
+        Group(attention, branch_dropout, "pair_only" if pooled_attention else "none"),
+        Group(perception, branch_dropout, "halve_then_global"),
+    )
+
+
+def _enlarge(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Undo the change of size that `halve` made to an array of this shape."""
+    odd = [(0, 0), (0, shape[1] % 2), (0, shape[2] % 2), (0, 0)]
+    return jnp.pad(x.repeat(2, axis=1).repeat(2, axis=2), odd, "edge")
+
+
+def _partial_identity(
+    key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32
+) -> jax.Array:
+    """Pass the input channels through, and start any further outputs at random."""
+    kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
+    identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(shape[2], shape[3]))
+    return jnp.where(jnp.arange(shape[3])[None, None, None] < shape[2], identity, kernel)

@@ -1,0 +1,1 @@
+"""What a run predicts, classes or a number, and the work that both kinds share."""

@@ -1,0 +1,1 @@
+"""Predicting a class from a picture."""

@@ -1,0 +1,1 @@
+"""Scoring a classifier, and its report."""

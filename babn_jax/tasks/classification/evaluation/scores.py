@@ -1,0 +1,212 @@
+"""Everything that an evaluation derives from one set of samples, as plain JSON values."""
+
+import collections
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from babn_jax import metrics
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.classification.predictor import Prediction
+from babn_jax.trust.gates import describe_bound
+from babn_jax.uncertainty.branches import BRANCH_NAMES, RULES
+
+RISKS = (0.01, 0.05, 0.1)
+COVERAGES = (0.9, 0.95)
+_CURVE_POINTS = 40
+
+
+class Answers(NamedTuple):
+    calibrated: Prediction
+    uncalibrated: Prediction  # the same samples at temperature 1
+    dropout_off: Prediction
+    unmirrored: Prediction | None = None  # where the run also looks at mirror images
+
+
+def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, Any]:
+    final = answers.calibrated
+    correct = final.label == labels
+    return {
+        "count": len(labels),
+        **_accuracy(final.probs, labels),
+        **_calibration(final.probs, labels),
+        "aurc": metrics.aurc(final.entropy, correct),
+        "augrc": metrics.augrc(final.entropy, correct),
+        "rule": run.config.predict.rule if run.config.model.attention else "perception",
+        "temperature": dict(zip(BRANCH_NAMES, run.temperature.tolist(), strict=False)),
+        "before_temperature": _calibration(answers.uncalibrated.probs, labels),
+        **_without_mirror(answers.unmirrored, labels),
+        "ablation": _ablation(answers, labels),
+        "branch_share": {
+            name: float(np.mean(final.branch == n)) for n, name in enumerate(BRANCH_NAMES)
+        },
+        "selective": {
+            name: _selective(
+                doubt,
+                (
+                    answers.dropout_off.perception_probs
+                    if name == "dropout-off confidence"
+                    else final.probs
+                ).argmax(1)
+                == labels,
+            )
+            for name, doubt in doubts(final, answers.dropout_off).items()
+        },
+        "conformal": [_conformal(run, final.probs, labels, coverage) for coverage in COVERAGES],
+        "decisions": _decisions(run, final, correct),
+        **_by_class(final.label, labels, run.class_names),
+    }
+
+
+def doubts(sampled: Prediction, dropout_off: Prediction) -> dict[str, np.ndarray]:
+    """The uncertainty scores. Confidence enters as one minus itself, so that higher is less sure."""
+    return {
+        "dropout-off confidence": 1 - dropout_off.perception_probs.max(axis=1).astype(np.float64),
+        "MC confidence": 1 - sampled.confidence.astype(np.float64),
+        "entropy": sampled.entropy,
+        "mutual information": sampled.epistemic,
+    }
+
+
+def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> dict[str, Any]:
+    def scores(answers: Answers) -> dict[str, np.ndarray]:
+        distance = run.gates.distance(answers.calibrated)
+        extra = {} if distance is None else {"feature distance": distance}
+        return doubts(answers.calibrated, answers.dropout_off) | extra
+
+    pairs = zip(scores(familiar).items(), scores(other).values(), strict=True)
+    reasons = run.gates.reasons(other.calibrated, run.gates.bound(run.config.predict.max_error))
+    return {
+        "count": len(reasons),
+        "accepted": float(np.mean(reasons == "")),
+        "scores": {
+            name: {
+                "auroc": metrics.auroc(ours, theirs),
+                "fpr_at_95_tpr": metrics.fpr_at_tpr(ours, theirs),
+            }
+            for (name, ours), theirs in pairs
+        },
+    }
+
+
+def _accuracy(probs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    return {"top1": metrics.top_k(probs, labels), "top5": metrics.top_k(probs, labels, 5)}
+
+
+def _calibration(probs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    bins = metrics.reliability(probs, labels)
+    return {
+        "nll": metrics.nll(probs, labels),
+        "brier": metrics.brier(probs, labels),
+        "ece": metrics.ece(probs, labels),
+        "reliability": {name: _short(values) for name, values in bins._asdict().items()},
+    }
+
+
+def _without_mirror(answers: Prediction | None, labels: np.ndarray) -> dict[str, Any]:
+    if answers is None:
+        return {}
+    probs = answers.probs
+    return {"without_mirror": _accuracy(probs, labels) | _calibration(probs, labels)}
+
+
+def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
+    """Each way of answering, with its gain in top-1 over the entropy rule."""
+    sampled, plain = answers.calibrated, answers.dropout_off
+    ways = {
+        "perception, dropout off": plain.perception_probs,
+        "perception, MC": sampled.perception_probs,
+    }
+    baseline = sampled.perception_probs
+    if sampled.attention_probs is not None:
+        branches = sampled.attention_probs, sampled.perception_probs
+        baseline = np.asarray(RULES["entropy"](*branches).probs)
+        attention_right = (branches[0].argmax(axis=1) == labels)[:, None]
+        ways |= {
+            "attention, dropout off": plain.attention_probs,
+            "attention, MC": sampled.attention_probs,
+            "mean of the branches": np.asarray(RULES["mean"](*branches).probs),
+            "entropy rule": baseline,
+            "whichever is right": np.where(attention_right, *branches),
+        }
+    return {
+        name: _accuracy(probs, labels)
+        | {
+            "gain": metrics.paired_difference(
+                probs.argmax(1) == labels, baseline.argmax(1) == labels
+            )._asdict()
+        }
+        for name, probs in ways.items()
+    }
+
+
+def _selective(doubt: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+    curve = metrics.risk_coverage(doubt, correct)
+    points = np.unique(np.searchsorted(curve.coverage, np.linspace(0, 1, _CURVE_POINTS + 1)[1:]))
+    return {
+        "aurc": metrics.aurc(doubt, correct),
+        "augrc": metrics.augrc(doubt, correct),
+        "coverage_at_risk": {
+            f"{risk:g}": metrics.coverage_at_risk(doubt, correct, risk) for risk in RISKS
+        },
+        "curve": {name: _short(values[points]) for name, values in curve._asdict().items()},
+    }
+
+
+def _conformal(
+    run: Classifier, probs: np.ndarray, labels: np.ndarray, coverage: float
+) -> dict[str, Any]:
+    try:
+        sets = metrics.prediction_sets(
+            probs, run.gates.stored.get("held_out_true_probs", []), coverage
+        )
+    except ValueError as too_few:
+        return {"asked": coverage, "refused": str(too_few)}
+    covered = sets[np.arange(len(labels)), labels]
+    return {
+        "asked": coverage,
+        "coverage": float(covered.mean()),
+        "mean_size": float(sets.sum(axis=1).mean()),
+    }
+
+
+def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> dict[str, Any]:
+    bound = run.gates.bound(run.config.predict.max_error)
+    reasons = run.gates.reasons(prediction, bound)
+    accepted = reasons == ""
+    return {
+        "max_error": bound.max_error,
+        "certified": bound.threshold is not None,
+        "statement": describe_bound(bound, run.config.data.certification),
+        "accepted": float(accepted.mean()),
+        "error": float(1 - correct[accepted].mean()) if accepted.any() else None,
+        "reasons": dict(collections.Counter(reasons[~accepted].tolist())),
+    }
+
+
+def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -> dict[str, Any]:
+    right = guesses == labels
+    true, guessed, hits = (
+        np.bincount(part, minlength=len(names)).tolist()
+        for part in (labels, guesses, labels[right])
+    )
+    confusions = collections.Counter(zip(labels[~right], guesses[~right], strict=True))
+    return {
+        "classes": [
+            {
+                "name": name,
+                "count": count,
+                "recall": hit / count if count else None,
+                "precision": hit / said if said else None,
+            }
+            for name, count, said, hit in zip(names, true, guessed, hits, strict=True)
+        ],
+        "confusions": [
+            {"true": names[label], "guess": names[guess], "count": count}
+            for (label, guess), count in confusions.most_common(10)
+        ],
+    }
+
+
+def _short(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.5g}") for value in values]

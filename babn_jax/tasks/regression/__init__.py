@@ -1,0 +1,1 @@
+"""Predicting a number from the rows of a table."""

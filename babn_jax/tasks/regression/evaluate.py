@@ -1,0 +1,130 @@
+"""Scoring a regression run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from babn_jax import metrics
+from babn_jax.console import say
+from babn_jax.data.csv_files import open_sheet, write_sheet
+from babn_jax.data.examples import Examples
+from babn_jax.data.named.embedded import gap_noise
+from babn_jax.data.sources import absolute
+from babn_jax.data.tables.columns import read_chunks
+from babn_jax.data.tables.source import read_regression
+from babn_jax.errors import BabnError
+from babn_jax.runs.folder import PREDICTIONS, REPORT
+from babn_jax.tasks.regression.regressor import Estimate, Regressor
+from babn_jax.tasks.regression.report import Curve, write_regression_report
+
+_ROWS_AT_ONCE = 2048
+
+
+def evaluate_regression(
+    run: Regressor, name: str, source: str | None, num_samples: int, out: Path
+) -> dict[str, Any]:
+    curve = None
+    if source is None or absolute(source) in run.config.data.sources:
+        _, splits = read_regression(run.config)
+        if splits.fingerprint() != run.settings.data_fingerprint:
+            raise BabnError(
+                "The table has changed since training, so its test rows are unknown. Pass --data with new rows."
+            )
+        examples = splits.test
+        if run.config.data.sources == ("gap",):
+            x = np.linspace(-6, 6, 300)
+            seen = (
+                run.encoding.features[0].mean
+                + run.encoding.features[0].scale * splits.train.inputs[:, 0]
+            )
+            curve = Curve(
+                x, run.predict(x[:, None], num_samples), gap_noise(x), seen, splits.train.targets
+            )
+    else:
+        examples = _read_rows(run, Path(absolute(source)))
+    if not len(examples):
+        raise BabnError(
+            "There are no test rows with a target. Pass --data with a table of new rows."
+        )
+
+    estimate = run.estimate(examples.inputs, num_samples)
+    results = score_regression(run, examples, estimate, num_samples)
+    results |= {
+        "samples": num_samples,
+        "notes": run.notes,
+    }
+    if curve:
+        results["gap"] = gap_ratios(curve)
+    with write_sheet(out / PREDICTIONS, ["actual", *estimate._fields]) as add:
+        for values in zip(examples.targets, *estimate, strict=True):
+            add([f"{value:.10g}" for value in values])
+    write_regression_report(
+        out / REPORT, name, run.encoding.target.name, results, estimate, examples.targets, curve
+    )
+    say(
+        "{count} rows: RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval".format(
+            **results
+        )
+    )
+    return results
+
+
+def score_regression(
+    run: Regressor, examples: Examples, estimate: Estimate, num_samples: int | None = None
+) -> dict[str, Any]:
+    targets = examples.targets
+    parts = [
+        examples.take(slice(start, start + _ROWS_AT_ONCE))
+        for start in range(0, len(examples), _ROWS_AT_ONCE)
+    ]
+    nlls = [
+        metrics.mixture_nll(*run.mixture(part.inputs, num_samples), part.targets) for part in parts
+    ]
+    levels = np.linspace(0.05, 0.95, 19)
+    errors = np.abs(targets - estimate.mean) / estimate.total_std
+    return {
+        "count": len(examples),
+        "rmse": metrics.rmse(estimate.mean, targets),
+        "nll": float(np.average(nlls, weights=[len(part) for part in parts])),
+        "coverage_95": metrics.interval_coverage(estimate.lower, estimate.upper, targets),
+        "interval_width": float(np.mean(estimate.upper - estimate.lower)),
+        "aleatoric_variance": float(np.mean(estimate.aleatoric_std**2)),
+        "epistemic_variance": float(np.mean(estimate.epistemic_std**2)),
+        "gaussian_coverage": {
+            f"{level:.2f}": float(np.mean(errors <= ndtri(0.5 + level / 2))) for level in levels
+        },
+    }
+
+
+def gap_ratios(curve: Curve) -> dict[str, float]:
+    """How the deviations in the gap and beyond the data compare with those on the data."""
+    distance, epistemic = np.abs(curve.x), curve.estimate.epistemic_std
+    on_data = (distance >= 1) & (distance <= 4)
+    return {
+        "epistemic_on_data": float(epistemic[on_data].mean()),
+        "epistemic_ratio_in_gap": float(
+            epistemic[distance < 1].mean() / max(epistemic[on_data].mean(), 1e-12)
+        ),
+        "epistemic_ratio_beyond": float(
+            epistemic[distance > 4].mean() / max(epistemic[on_data].mean(), 1e-12)
+        ),
+        "aleatoric_over_true_noise": float(
+            np.mean((curve.estimate.aleatoric_std / curve.true_noise)[on_data])
+        ),
+    }
+
+
+def _read_rows(run: Regressor, path: Path) -> Examples:
+    wanted, inputs, targets = [*run.encoding.features, run.encoding.target], [], []
+    with open_sheet(path, [column.name for column in wanted]) as sheet:
+        for _, columns, _ in read_chunks(sheet, wanted):
+            inputs.append(run.encoding.encode(columns))
+            targets.append(columns[run.encoding.target.name])
+    if not inputs:
+        raise BabnError(f"{path} has a header but no rows.")
+    examples = Examples(np.concatenate(inputs), np.concatenate(targets))
+    if empty := int(np.isnan(examples.targets).sum()):
+        say(f"Left out, for an empty '{run.encoding.target.name}': {empty} rows")
+    return examples.take(np.flatnonzero(~np.isnan(examples.targets)))

@@ -1,0 +1,1 @@
+"""Train steps, losses, optimisers, augmentation, and the one training loop."""

@@ -1,0 +1,128 @@
+"""The classifier's preprocessing, augmentation and loss, composed into its train step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from babn_jax.config import Config, Data, Train
+from babn_jax.models.abn import ABN
+from babn_jax.training.losses import cross_entropy
+from babn_jax.training.steps import Batch, Loss, Metrics, Step, train_step, with_augmentation
+from babn_jax.xla.arithmetic import Arithmetic
+
+_JITTERED_SHARE = 0.85
+
+
+def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
+    """Turn uint8 NHWC images into the model's input."""
+    mean, std = (255 * jnp.array(values).reshape(1, 1, 1, 3) for values in (data.mean, data.std))
+    return (jnp.asarray(images, jnp.float32) - mean) / std
+
+
+def jitter_at(train: Train, step: int, total_steps: int) -> float:
+    """The last steps go without, to fit the weights and batch norm to true colours."""
+    return train.jitter if step < _JITTERED_SHARE * total_steps else 0.0
+
+
+def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:
+    """Vary uint8 images as the config asks, normalise them, and resize them to `resolution`."""
+    shift = config.train.shift
+
+    def augment(key: jax.Array, batch: Batch) -> Batch:
+        shift_key, flip_key = jax.random.split(key)
+        count, *shape = batch.inputs.shape
+        border = [(0, 0), (shift, shift), (shift, shift), (0, 0)]
+        corners = jax.random.randint(shift_key, (count, 2), 0, 2 * shift + 1)
+        images = jax.vmap(lambda image, at: jax.lax.dynamic_slice(image, (*at, 0), shape))(
+            jnp.pad(batch.inputs, border, config.train.padding), corners
+        )
+        if config.train.flip != "none":
+            if config.train.flip == "random":
+                flipped = jax.random.bernoulli(flip_key, shape=(count,))
+            else:  # two epochs running then show both views of every image
+                flipped = (batch.indices + batch.epoch) % 2 == 1
+            images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
+        if config.train.jitter:
+            images = _jitter(jax.random.fold_in(flip_key, 3), images, config.train.jitter)
+        inputs = normalise(images, config.data)
+        if config.train.zoom:
+            inputs = _zoom(jax.random.fold_in(flip_key, 2), inputs, config.train.zoom)
+        if config.train.cutout:
+            inputs = _cut_out(jax.random.fold_in(flip_key, 1), inputs, config.train.cutout)
+        resized = jax.image.resize(inputs, (count, resolution, resolution, 3), "linear")
+        return batch._replace(inputs=resized)
+
+    return augment
+
+
+def _jitter(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
+    changes = jax.random.uniform(key, (3, len(images), 1, 1, 1), minval=-most, maxval=most)
+    saturation, contrast, brightness = changes
+    images = images.astype(jnp.float32)
+    images += saturation * (images - images.mean(axis=3, keepdims=True))
+    images += contrast * (images - images.mean(axis=(1, 2, 3), keepdims=True))
+    return images + brightness * 255 / 4
+
+
+def _zoom(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
+    growth, place = jax.random.uniform(key, (2, len(images), 2))
+
+    def one(image: jax.Array, growth: jax.Array, place: jax.Array) -> jax.Array:
+        offset = -place * growth * len(image)
+        return jax.image.scale_and_translate(
+            image, image.shape, (0, 1), 1 + growth, offset, "linear"
+        )
+
+    return jax.vmap(one)(images, most * growth, place)
+
+
+def _cut_out(key: jax.Array, images: jax.Array, side: int) -> jax.Array:
+    count, size = images.shape[:2]
+    offsets = jnp.arange(size)[None, None] - jax.random.randint(
+        key, (2, count, 1), 0, size - side + 1
+    )
+    rows, columns = (offsets >= 0) & (offsets < side)
+    return jnp.where((rows[:, :, None] & columns[:, None, :])[..., None], 0, images)
+
+
+def classification_loss(
+    model: ABN, smoothing: float = 0.0, arithmetic: Arithmetic = "float32"
+) -> Loss:
+    """The sum of both branches' cross-entropies."""
+
+    def loss(
+        params: Any, state: Any, batch: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Any, Metrics]]:
+        if model.frozen_trunk:
+            params = {**params, "trunk": jax.lax.stop_gradient(params["trunk"])}
+        outputs, changed = model.apply(
+            {"params": params, **state},
+            batch.inputs,
+            train=True,
+            arithmetic=arithmetic,
+            rngs={"dropout": key},
+            mutable="batch_stats",
+        )
+        branches = [logits for logits in outputs[:2] if logits is not None]
+        total = jnp.array(
+            [cross_entropy(logits, batch.targets, smoothing).mean() for logits in branches]
+        )
+        accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == batch.targets)
+        return total.sum(), ({**state, **changed}, {"accuracy": accuracy})
+
+    return loss
+
+
+def classification_step(
+    model: ABN,
+    optimizer: optax.GradientTransformation,
+    config: Config,
+    resolution: int,
+    arithmetic: Arithmetic,
+) -> Step:
+    loss = classification_loss(model, config.train.label_smoothing, arithmetic)
+    return with_augmentation(train_step(loss, optimizer), augmentation(config, resolution))

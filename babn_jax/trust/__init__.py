@@ -1,0 +1,1 @@
+"""When an answer may be accepted: temperatures, familiarity, error bounds and conformal sets."""

@@ -1,0 +1,1 @@
+"""The method: sampling, masks, the split of the entropy and the branch rules."""

@@ -1,0 +1,56 @@
+"""Run folders that earlier releases wrote. `answers.json` holds what those releases answered."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import babn, snapshot, write_table
+
+import babn_jax
+from babn_jax.data.named.embedded import digits
+
+FORMAT_1 = Path(__file__).with_name("format_1")
+ANSWERS = json.loads((FORMAT_1 / "answers.json").read_text())
+IMAGES = digits().examples.inputs[-8:]
+
+
+def test_a_classifier_of_format_1_gives_the_same_answers(tmp_path):
+    """It was trained with `model.members=3`, which a new run of this backbone would refuse."""
+    before = snapshot(FORMAT_1)
+    run, expected = babn_jax.load(FORMAT_1 / "classification"), ANSWERS["classification"]
+    answer = run.predict(IMAGES, seed=3)
+    for field in ("probs", "label", "branch", "entropy", "aleatoric", "epistemic"):
+        np.testing.assert_allclose(getattr(answer, field), expected[field], atol=2e-5)
+    for field in ("attention_map", "attention_std"):
+        np.testing.assert_allclose(getattr(answer, field)[0], expected[field], atol=2e-5)
+    assert run.gates.reasons(answer, run.gates.bound(0.3)).tolist() == expected["reasons"]
+    assert babn_jax.evaluate(FORMAT_1 / "classification", out=tmp_path)["count"] == 360
+    assert snapshot(FORMAT_1) == before
+
+
+def test_a_regressor_of_format_1_gives_the_same_answers(tmp_path):
+    rows = {"water": [0.5, -0.9, np.nan], "age": [2, 4, 1], "sand": ["fine", "coarse", "gravel"]}
+    estimate = babn_jax.load(FORMAT_1 / "regression").predict(rows)
+    for field, expected in ANSWERS["regression"].items():
+        np.testing.assert_allclose(getattr(estimate, field), expected, rtol=1e-4)
+    new = write_table(tmp_path / "new.csv", rows=50, seed=1)
+    assert babn_jax.evaluate(FORMAT_1 / "regression", new, out=tmp_path)["count"] == 50
+
+
+def test_an_unfinished_run_of_format_1_resumes_to_the_same_answers(tmp_path, capsys):
+    folder = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "run")
+    flags = ["--config.model.widths=(8,8,8)", "--config.data.image_size=16"]
+    flags += ["--config.predict.samples=10", "--config.train.epochs=2"]
+    assert babn("train", "--config=quickstart", *flags, "--workdir", folder) == 0
+    assert "Resuming from step 2" in capsys.readouterr().out
+    found = babn_jax.load(folder).predict(IMAGES, seed=3).probs
+    # Thirty steps of training magnify the rounding, which differs between processors.
+    np.testing.assert_allclose(found, ANSWERS["unfinished"]["probs"], atol=0.01)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "settings.json").write_text('{"format_version": 99}')
+    with pytest.raises(babn_jax.BabnError, match="newer babn-jax"):
+        babn_jax.load(tmp_path)
