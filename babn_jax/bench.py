@@ -5,7 +5,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,22 +15,26 @@ from jax.experimental.compilation_cache import compilation_cache
 from babn_jax.config import Config
 from babn_jax.console import progress, say, show_table
 from babn_jax.files import write_bytes, write_json
+from babn_jax.models.abn import Variables
 from babn_jax.models.build import build_classifier
 from babn_jax.process import describe_backend
 from babn_jax.report.charts import draw_lines, panels, png
-from babn_jax.tasks.classification.predictor import UNCALIBRATED, Predictor, image_forward
+from babn_jax.tasks.classification.predictor import ImageForward, Predictor, image_forward
+from babn_jax.tasks.contract import Results
+from babn_jax.uncertainty.prediction import UNCALIBRATED, Sampled
 from babn_jax.uncertainty.sampling import monte_carlo
-from babn_jax.xla.arithmetic import choose_arithmetic
+from babn_jax.xla.arithmetic import FLOAT32
+from babn_jax.xla.precision import choose_arithmetic
 
 _MAX_VMAP_PASSES = 2000  # on a CPU; beyond it plain vmap would exhaust the memory
 
 
 class _Method(NamedTuple):
-    call: Callable[[], Any]
+    call: Callable[[], object]
     memory: Callable[[], int]
 
 
-def best_seconds(call: Callable[[], Any], budget: float = 1.0) -> float:
+def best_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
     """The shortest of at least two warm calls."""
     times: list[float] = []
     while len(times) < 2 or sum(times) < budget:
@@ -42,12 +46,13 @@ def best_seconds(call: Callable[[], Any], budget: float = 1.0) -> float:
 
 def bench(
     depth: int, samples: Sequence[int], batch_sizes: Sequence[int] | None, out: Path
-) -> dict[str, Any]:
+) -> Results:
+    """Time a CIFAR ResNet of this depth at each T and batch size, and write the table and plot."""
     on_cpu, config = jax.default_backend() == "cpu", Config().replace({"model.depth": depth})
     sizes = sorted({1, *(batch_sizes or [8 if on_cpu else 128])})
     model = build_classifier(config.model, 100)
     variables = model.lazy_init(jax.random.key(0), jax.ShapeDtypeStruct((1, 32, 32, 3), np.float32))
-    forward = image_forward(model, config, "float32")
+    forward = image_forward(model, config, FLOAT32)
     images = np.random.default_rng(0).integers(0, 256, (sizes[-1], 32, 32, 3), np.uint8)
     peak, rows = _product_rate(), []
 
@@ -85,7 +90,7 @@ def bench(
 
 @contextlib.contextmanager
 def _no_compilation_cache() -> Iterator[None]:
-    """So that the compile times are real."""
+    """Switch the cache off, so that the times of compilation are real."""
 
     def switch(on: bool) -> None:
         jax.config.update("jax_enable_compilation_cache", on)
@@ -100,17 +105,17 @@ def _no_compilation_cache() -> Iterator[None]:
 
 
 def _plain_methods(
-    forward: Any, variables: Any, images: np.ndarray, count: int
+    forward: ImageForward, variables: Variables, images: np.ndarray, count: int
 ) -> dict[str, _Method]:
-    def stochastic(key: jax.Array, images: jax.Array, variables: Any) -> Any:
-        return forward(variables, images)[0]
+    def stochastic(key: jax.Array, images: jax.Array, variables: Variables) -> Sampled:
+        return forward(variables, images)
 
     one, keys = (
         monte_carlo(stochastic, 1, masks="independent"),
         jax.random.split(jax.random.key(0), count),
     )
 
-    def method(function: Any, key_calls: Sequence[jax.Array]) -> _Method:
+    def method(function: Callable[..., object], key_calls: Sequence[jax.Array]) -> _Method:
         jitted = jax.jit(function)
         return _Method(
             lambda: [jitted(key, images, variables) for key in key_calls],
@@ -130,16 +135,17 @@ def _default_method(predictor: Predictor, images: np.ndarray) -> _Method:
     sampler = predictor.sampler
     busy = min(sampler.workers, -(-len(images) // sampler.tile))
     return _Method(
-        lambda: predictor(images, 0, [UNCALIBRATED]), lambda: busy * _working_bytes(sampler.lower())
+        lambda: predictor(images, 0, UNCALIBRATED), lambda: busy * _working_bytes(sampler.lower())
     )
 
 
-def _working_bytes(lowered: Any) -> int:
+def _working_bytes(lowered: jax.stages.Lowered) -> int:
     memory = lowered.compile().memory_analysis()
+    assert memory is not None
     return memory.temp_size_in_bytes + memory.output_size_in_bytes + memory.argument_size_in_bytes
 
 
-def _measure(method: _Method, size: int) -> dict[str, Any]:
+def _measure(method: _Method, size: int) -> Results:
     began = time.perf_counter()
     jax.block_until_ready(method.call())
     first, warm = time.perf_counter() - began, best_seconds(method.call)
@@ -151,7 +157,7 @@ def _measure(method: _Method, size: int) -> dict[str, Any]:
     }
 
 
-def _operations(forward: Any, variables: Any, count: int) -> float:
+def _operations(forward: ImageForward, variables: Variables, count: int) -> float:
     """The operations that one image needs with direct convolutions and the trunk shared."""
 
     def with_samples(samples: int) -> float:
@@ -174,12 +180,12 @@ def _product_rate() -> float:
     """Operations a second of a large matrix product, in the precision that the default path uses."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
     matrix = jnp.ones(
-        (side, side), jnp.bfloat16 if choose_arithmetic("auto") == "bfloat16" else jnp.float32
+        (side, side), jnp.bfloat16 if choose_arithmetic("auto").bfloat16 else jnp.float32
     )
     return 2 * side**3 / best_seconds(lambda: matrix @ matrix)
 
 
-def _present(results: dict[str, Any], out: Path) -> None:
+def _present(results: Results, out: Path) -> None:
     rows = results["rows"]
     formats = {
         "images_per_second": ".1f",
@@ -211,17 +217,18 @@ def _present(results: dict[str, Any], out: Path) -> None:
     )
     say(f"A large matrix product runs at {results['product_gflops']:.0f} GFLOP/s here.")
     sizes = sorted({row["batch_size"] for row in rows})
-    all_axes = np.atleast_1d(panels(len(sizes)))
+    all_axes = panels(len(sizes))
     for axes, size in zip(all_axes, sizes, strict=True):
         here = sorted(
             (row for row in rows if row["batch_size"] == size),
             key=lambda row: (row["method"], row["samples"]),
         )
+        groups = {
+            name: list(group) for name, group in itertools.groupby(here, lambda row: row["method"])
+        }
         lines = {
-            name: tuple(
-                zip(*((row["samples"], row["images_per_second"]) for row in group), strict=True)
-            )
-            for name, group in itertools.groupby(here, lambda row: row["method"])
+            name: ([row["samples"] for row in group], [row["images_per_second"] for row in group])
+            for name, group in groups.items()
         }
         draw_lines(axes, lines, "samples, T", "images a second").set(
             title=f"ResNet-{results['depth']} ABN, batch {size}", yscale="log"

@@ -1,20 +1,28 @@
-"""Finding a config: a Python file, or the name of a preset."""
+"""Finding a config or a backbone: in a Python file that the user names, or among the presets."""
 
 import importlib.resources
 import os
 import runpy
+import sys
 from pathlib import Path
 
 import pydantic
 
 from babn_jax.config import Config, describe_invalid
 from babn_jax.data.named.cifar import LAYOUTS, is_cifar
-from babn_jax.errors import BabnError, closest
+from babn_jax.errors import BabnError, closest, describe_failure, some
+from babn_jax.models.build import BACKBONES
+from babn_jax.models.contract import Architecture, Backbone
 from babn_jax.runs.folder import read_settings
 
 
 def load_config(name: str | os.PathLike[str]) -> Config:
-    """Run a config file, or the preset of that name, and return its `config`."""
+    """Run a config file, or the preset of that name, and return its `config`.
+
+    Examples:
+        >>> load_config("quickstart").data.sources
+        ('digits',)
+    """
     path = Path(name)
     if not path.is_file():
         presets = {
@@ -27,15 +35,42 @@ def load_config(name: str | os.PathLike[str]) -> Config:
                 f"There is no config file or preset '{name}'.{closest(path.stem, known)} Presets: {', '.join(known)}."
             )
         path = Path(str(presets[str(name)]))
-    try:
-        config = runpy.run_path(str(path)).get("config")
-    except pydantic.ValidationError as error:
-        raise BabnError(f"{path}: {describe_invalid(error)}") from None
-    except Exception as error:
-        raise BabnError(f"The config file {path} fails: {type(error).__name__}: {error}") from error
+    config = _run_file(path).get("config")
     if not isinstance(config, Config):
         raise BabnError(f"{path} must define `config = Config(...)`.")
     return config
+
+
+def load_backbone(path: Path, name: str | None = None) -> Architecture:
+    """Run a file, and return its backbone. If it has several, `name` or its config chooses."""
+    if not path.is_file():
+        raise BabnError(
+            f"--backbone names a Python file that defines one, and {path} is not a file."
+        )
+    defined = _run_file(path)
+    config = defined.get("config")
+    in_config = config.model.backbone if isinstance(config, Config) else None
+    found = {
+        value.name: value
+        for value in (*defined.values(), in_config)
+        if isinstance(value, Architecture)
+    }
+    if name in found:
+        return found[name]
+    if isinstance(in_config, Architecture):
+        return in_config
+    if len(found) != 1:
+        has = f"defines {some(found)}" if found else "defines none"
+        raise BabnError(f"{path} must define one `babn.Backbone(...)`, and it {has}.")
+    return found.popitem()[1]
+
+
+def with_backbone(config: Config, backbone: Architecture) -> Config:
+    """Put a backbone in a config, without the starting weights that were meant for another."""
+    changes: dict[str, object] = {"model.backbone": backbone}
+    if config.model.start_from and backbone.name != config.model.backbone_name:
+        changes |= {"model.start_from": None, "model.frozen_trunk": False}
+    return config.replace(changes)
 
 
 def preset_for(source: str, has_target: bool, start_from: str | None) -> str:
@@ -43,8 +78,22 @@ def preset_for(source: str, has_target: bool, start_from: str | None) -> str:
     if has_target:
         return "table"
     if start_from and Path(start_from).is_dir():
-        pretrained = read_settings(Path(start_from)).config.model.backbone == "imagenet_resnet"
-        return "pictures" if pretrained else "finetune"
+        backbone = BACKBONES.get(read_settings(Path(start_from)).config.model.backbone_name)
+        return (backbone if isinstance(backbone, Backbone) else Backbone).fine_tuning_preset
     if source in LAYOUTS or is_cifar(Path(source)):
         return "abn_fast"
     return {"digits": "quickstart", "gap": "regression_gap"}.get(source, "pictures")
+
+
+def _run_file(path: Path) -> dict[str, object]:
+    """Like a script, the file may import the modules that lie beside it."""
+    folder = str(path.resolve().parent)
+    sys.path.append(folder)
+    try:
+        return runpy.run_path(str(path))
+    except pydantic.ValidationError as error:
+        raise BabnError(f"{path}: {describe_invalid(error)}") from None
+    except Exception as error:  # the user's code can raise anything
+        raise BabnError(f"The file {path} fails: {describe_failure(error)}") from error
+    finally:
+        sys.path.remove(folder)

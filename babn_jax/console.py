@@ -31,7 +31,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 @contextlib.contextmanager
 def progress(
-    title: str, total: int, start: int = 0, work: Callable[[int], float] = float
+    title: str, total: int, start: int = 0, work: Callable[[int], float] = float, shown: bool = True
 ) -> Iterator[Callable[..., None]]:
     """Yield `update(done, detail="")`, which draws a bar, or in a log a line now and then.
 
@@ -43,7 +43,7 @@ def progress(
         TextColumn("{task.description}"),
         TimeRemainingColumn(),
     )
-    drawn = console.is_terminal or console.is_jupyter
+    drawn = shown and (console.is_terminal or console.is_jupyter)
     last_line = time.monotonic()
     first: tuple[float, int] | None = None  # the pace counts from the first update, after compiling
     with (
@@ -59,7 +59,7 @@ def progress(
             began, done_then = first = first or (now, done)
             if bar and task is not None:
                 bar.update(task, completed=work(done), description=text)
-            elif now - last_line > _SECONDS_BETWEEN_LINES and done > done_then:
+            elif shown and now - last_line > _SECONDS_BETWEEN_LINES and done > done_then:
                 pace = (now - began) / (work(done) - work(done_then))
                 left = datetime.timedelta(seconds=round(pace * (work(total) - work(done))))
                 say(f"{title} {text}, {left} left")

@@ -1,73 +1,81 @@
-"""One function a command, from parsed flags to a workflow. Each imports only what it needs."""
+"""One function a command, from parsed flags to the library. Each imports only what it needs."""
 
 import ast
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from babn_jax.config import Config
-from babn_jax.config_files import load_config, preset_for
+from babn_jax.config_files import load_backbone, load_config, preset_for, with_backbone
 from babn_jax.errors import BabnError
-from babn_jax.process import Cluster, set_up
+from babn_jax.hosts import Cluster
+from babn_jax.models.contract import Architecture
+from babn_jax.process import set_up
+from babn_jax.runs.folder import read_settings
+
+
+class _Named(NamedTuple):
+    name: str
+    config: Config
 
 
 def run_train(options: Namespace) -> None:
+    from babn_jax.tasks.choice import task_for
     from babn_jax.tasks.train import train
 
     flags = {"data.target": options.target, "predict.max_error": options.max_error}
     name, config = _config(
         options, {field: value for field, value in flags.items() if value is not None}
     )
-    if options.target and not config.is_regression:
-        raise BabnError(
-            f"--target is for a table, and '{name}' is an image config. Leave out --config."
-        )
-    if config.is_regression and options.max_error is not None:
+    task = task_for(config)
+    if options.max_error is not None and "predict.max_error" in task.unused_settings(config):
         raise BabnError("--max-error is for image classifiers. A table gets 95% intervals.")
-    set_up(options.backend, _cluster(options), split_cpu=not config.is_regression)
+    set_up(options.backend, _cluster(options), split_cpu=task.splits_batches)
     train(config, options.workdir or Path("runs", name))
 
 
 def run_eval(options: Namespace) -> None:
-    from babn_jax.tasks.classification.evaluation.evaluate import evaluate
+    from babn_jax.tasks.evaluate import evaluate
 
     set_up(options.backend, _cluster(options))
-    evaluate(options.workdir, options.data, options.samples, options.out, options.ood)
+    backbone = _backbone_of_run(options.backbone, options.workdir)
+    evaluate(options.workdir, options.data, options.samples, options.out, options.ood, backbone)
 
 
 def run_compare(options: Namespace) -> None:
-    from babn_jax.tasks.classification.evaluation.compare import compare
+    from babn_jax.tasks.compare import compare
 
     set_up(options.backend)
-    compare(options.workdirs, options.out)
+    backbones = {
+        folder: _backbone_of_run(options.backbone, folder)
+        for folder in options.workdirs
+        if read_settings(folder).own_backbone
+    }
+    compare(options.workdirs, options.out, backbones)
 
 
 def run_predict(options: Namespace) -> int:
-    from babn_jax.runs.folder import check_output
-    from babn_jax.tasks.classification.decisions import predict_pictures
+    from babn_jax.runs.outputs import check_output
+    from babn_jax.tasks.choice import task_for
+    from babn_jax.tasks.contract import PredictRequest
     from babn_jax.tasks.loading import load
-    from babn_jax.tasks.regression.estimates import predict_table
 
     set_up(options.backend)
-    run = load(options.workdir)
-    check_output(options.out, options.inputs, options.workdir)
-    if not run.config.is_regression:
-        return predict_pictures(
-            run, options.inputs, options.out, options.maps, options.batch_size, options.max_error
-        )
-    if options.maps or options.max_error is not None:
-        raise BabnError(
-            "--maps and --max-error are for image classifiers, and this run is a regression."
-        )
-    predict_table(run, options.inputs, options.out)
-    return 0
+    run = load(options.workdir, _backbone_of_run(options.backbone, options.workdir))
+    read = [*options.inputs, *filter(None, [options.backbone])]
+    check_output(options.out, read, options.workdir)
+    request = PredictRequest(
+        options.inputs, options.out, options.maps, options.batch_size, options.max_error
+    )
+    return task_for(run.config).predict(run, request)
 
 
 def run_suggest(options: Namespace) -> None:
     from babn_jax.labelling.suggest import suggest
 
     set_up(options.backend)
-    suggest(options.workdir, options.pool, options.count, options.out, options.strategy)
+    backbone = _backbone_of_run(options.backbone, options.workdir)
+    suggest(options.workdir, options.pool, options.count, options.out, options.strategy, backbone)
 
 
 def run_simulate(options: Namespace) -> None:
@@ -77,14 +85,9 @@ def run_simulate(options: Namespace) -> None:
         options.config = "active_digits"
     name, config = _config(options, {})
     set_up(options.backend)
+    workdir = options.workdir or Path("runs", f"simulate_{name}")
     rounds = Rounds(options.start, options.count, options.rounds)
-    simulate(
-        config,
-        options.workdir or Path("runs", f"simulate_{name}"),
-        options.strategies,
-        rounds,
-        options.seeds,
-    )
+    simulate(config, workdir, options.strategies, rounds, options.seeds)
 
 
 def run_import_torch(options: Namespace) -> None:
@@ -101,28 +104,37 @@ def run_bench(options: Namespace) -> None:
     bench(options.depth, options.samples, options.batch_sizes, options.out)
 
 
-def _config(options: Namespace, changes: dict[str, Any]) -> tuple[str, Config]:
-    """Return the config's name, and the config after the flags."""
-    from babn_jax.tasks.classification.initial_weights import inherit
+def _backbone_of_run(file: Path | None, workdir: Path) -> Architecture | None:
+    name = read_settings(workdir).config.model.backbone_name
+    return load_backbone(file, name) if file else None
+
+
+def _config(options: Namespace, changes: dict[str, object]) -> _Named:
+    """Apply the flags to the config that was named, or that suits the data."""
+    from babn_jax.tasks.classification.parents import inherit
 
     if not options.config and not options.data:
         raise BabnError(
             "Name the data with --data, or a config with --config, such as --config quickstart."
         )
-    name = options.config or preset_for(
-        options.data[0], "data.target" in changes, options.start_from
-    )
-    config = load_config(name)
     overrides = {field: _literal(text) for field, text in options.overrides.items()}
+    has_target = "data.target" in changes | overrides
+    name = options.config or preset_for(options.data[0], has_target, options.start_from)
+    config = load_config(name)
+    if options.backbone:
+        wanted = overrides.get("model.backbone", config.model.backbone_name)
+        config = with_backbone(config, load_backbone(options.backbone, str(wanted)))
+        if overrides.pop("model.backbone", None) not in (None, config.model.backbone_name):
+            raise BabnError(f"{options.backbone} defines no backbone '{wanted}'.")
     if start_from := options.start_from or overrides.get("model.start_from"):
         config = inherit(config, str(start_from))
         overrides.pop("model.start_from", None)
     if options.data:
         changes["data.sources"] = options.data
-    return Path(name).stem, config.replace(changes | overrides)
+    return _Named(Path(name).stem, config.replace(changes | overrides))
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> object:
     """Read `5`, `1e-3`, `(16, 32)` and `None` as Python does, and anything else as text."""
     try:
         return ast.literal_eval(text)
@@ -132,7 +144,7 @@ def _literal(text: str) -> Any:
 
 def _cluster(options: Namespace) -> Cluster | None:
     given = Cluster(options.coordinator, options.num_processes, options.process_id)
-    if given == (None, None, None):
+    if given == Cluster():
         return None
     if given.coordinator == "auto":
         return given._replace(coordinator=None)

@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if overrides and "config" not in options:
         parser.error(f"{options.command} takes no --config.* flags")
     if options.command == "train":
-        restart_with_huge_pages()
+        restart_with_huge_pages(options.backend)
     options.overrides = overrides
     gc.set_threshold(100_000)  # importing and tracing make many objects, and free few
     try:

@@ -65,10 +65,18 @@ def build_parser() -> argparse.ArgumentParser:
 
     compare = command("compare", "set several image runs side by side")
     compare.add_argument(
-        "workdirs", type=Path, nargs="+", metavar="DIR", help="run folders; any not yet scored are"
+        "workdirs",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="run folders; those not yet scored are evaluated first",
     )
     compare.add_argument(
-        "--out", type=Path, default=Path("runs/comparison.html"), metavar="FILE.html"
+        "--out",
+        type=Path,
+        default=Path("runs/comparison.html"),
+        metavar="FILE.html",
+        help="the page to write (default runs/comparison.html)",
     )
 
     predict = command("predict", "answer for new pictures or table rows", "the run folder")
@@ -79,7 +87,13 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="INPUT",
         help="pictures, folders, CSV lists, or one table",
     )
-    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    predict.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.csv",
+        help="the answers, one row for each input",
+    )
     predict.add_argument(
         "--maps", type=Path, metavar="DIR", help="write an attention overlay for each picture"
     )
@@ -99,15 +113,34 @@ def build_parser() -> argparse.ArgumentParser:
     suggest.add_argument(
         "pool", type=Path, nargs="+", metavar="POOL", help="folders, pictures or CSV lists"
     )
-    suggest.add_argument("--count", type=positive, required=True, metavar="N")
-    suggest.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
-    suggest.add_argument("--strategy", choices=STRATEGIES, default="margin")
+    suggest.add_argument(
+        "--count", type=positive, required=True, metavar="N", help="how many pictures to choose"
+    )
+    suggest.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE.csv",
+        help="the list to fill in; a page of its pictures is written beside it",
+    )
+    suggest.add_argument(
+        "--strategy",
+        choices=STRATEGIES,
+        default="margin",
+        help="how pictures are ranked (default margin)",
+    )
 
     simulate = command(
         "simulate", "simulate rounds of labelling, beside random choice", epilog=overrides
     )
     _add_training_flags(simulate)
-    simulate.add_argument("--strategies", choices=STRATEGIES, nargs="+", default=["margin"])
+    simulate.add_argument(
+        "--strategies",
+        choices=STRATEGIES,
+        nargs="+",
+        default=["margin"],
+        help="what to compare with random choice (default margin)",
+    )
     for flag, default, meaning in [
         ("--start", 30, "random labels to begin with"),
         ("--count", 30, "labels added in each round"),
@@ -123,7 +156,9 @@ def build_parser() -> argparse.ArgumentParser:
         "turn a checkpoint of the ABN authors' code into a run",
         "the run folder to make",
     )
-    convert.add_argument("checkpoint", type=Path, metavar="CHECKPOINT")
+    convert.add_argument(
+        "checkpoint", type=Path, metavar="CHECKPOINT", help="a *.pth.tar file or a state dict"
+    )
     convert.add_argument(
         "--classes", type=Path, metavar="FILE", help="class names, one a line, in the model's order"
     )
@@ -132,7 +167,14 @@ def build_parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--depth", type=positive, default=20, help="of the CIFAR ResNet (default 20)"
     )
-    bench.add_argument("--samples", type=positive, nargs="+", default=[10, 50], metavar="T")
+    bench.add_argument(
+        "--samples",
+        type=positive,
+        nargs="+",
+        default=[10, 50],
+        metavar="T",
+        help="numbers of samples (default 10 and 50)",
+    )
     bench.add_argument(
         "--batch-sizes",
         type=positive,
@@ -140,7 +182,20 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="N",
         help="default: 1 and 8, or 1 and 128 on an accelerator",
     )
-    bench.add_argument("--out", type=Path, default=Path("runs/bench"), metavar="DIR")
+    bench.add_argument(
+        "--out",
+        type=Path,
+        default=Path("runs/bench"),
+        metavar="DIR",
+        help="where the timings and their plot go (default runs/bench)",
+    )
+    for sub in (train, evaluate, compare, predict, suggest, simulate):
+        sub.add_argument(
+            "--backbone",
+            type=Path,
+            metavar="FILE.py",
+            help="run this file, and use the backbone of your own that it defines",
+        )
     return parser
 
 
@@ -153,7 +208,7 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--start-from",
         metavar="WEIGHTS",
-        help="a run folder to fine-tune, or ResNet weights: a safetensors file or a Hugging Face name",
+        help="a run folder to fine-tune, or ResNet weights: a safetensors file or a Hugging Face NAME[@REVISION]",
     )
 
 
@@ -164,5 +219,7 @@ def _add_cluster_flags(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="process 0's address, or 'auto' to detect the cluster",
     )
-    hosts.add_argument("--num-processes", type=positive, metavar="N")
-    hosts.add_argument("--process-id", type=int, metavar="I")
+    hosts.add_argument(
+        "--num-processes", type=positive, metavar="N", help="how many processes there are"
+    )
+    hosts.add_argument("--process-id", type=int, metavar="I", help="this process's number, from 0")

@@ -2,9 +2,16 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+
+from babn_jax.data.pictures.reading import Pictures
+
+
+class Drawn(NamedTuple):
+    indices: np.ndarray
+    epochs: np.ndarray
 
 
 class Order:
@@ -15,11 +22,11 @@ class Order:
         self.count, self._seed, self._balance = count, seed, balance
         self._epoch = functools.lru_cache(maxsize=2)(self._shuffle)
 
-    def draw(self, start: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the indices and epochs of `size` examples from position `start` of the stream."""
+    def draw(self, start: int, size: int) -> Drawn:
+        """Return `size` examples from position `start` of the stream."""
         epochs = np.arange(start, start + size) // self.count
         stream = np.concatenate([self._epoch(epoch) for epoch in range(epochs[0], epochs[-1] + 1)])
-        return stream[start % self.count :][:size].astype(np.int32), epochs.astype(np.int32)
+        return Drawn(stream[start % self.count :][:size].astype(np.int32), epochs.astype(np.int32))
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self._seed, epoch])
@@ -32,11 +39,11 @@ class Order:
         return random.permutation(order[np.searchsorted(ends, marks).clip(max=self.count - 1)])
 
 
-def stream(inputs: Any, order: Order, size: int, steps: range) -> Iterator[np.ndarray]:
+def stream(inputs: Pictures, order: Order, size: int, steps: range) -> Iterator[np.ndarray]:
     """Read the inputs of each step from the disk, a few steps ahead."""
     import grain
 
     batches = grain.MapDataset.range(steps.start, steps.stop).map(
-        lambda step: np.asarray(inputs[order.draw(step * size, size)[0]])
+        lambda step: np.asarray(inputs[order.draw(step * size, size).indices])
     )
     return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=4)))

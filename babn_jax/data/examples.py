@@ -1,13 +1,15 @@
 """The shapes that every data source takes."""
 
 import dataclasses
+import enum
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from babn_jax.data.csv_files import name_key
+from babn_jax.data.pictures.reading import Pictures
 from babn_jax.errors import BabnError, some
 
 
@@ -15,7 +17,7 @@ from babn_jax.errors import BabnError, some
 class Examples:
     """Inputs with their targets. Every field is indexed by example."""
 
-    inputs: Any  # an array, or `PictureFiles`, which reads from the disk when asked
+    inputs: Pictures  # or the rows of a table
     targets: np.ndarray
     names: np.ndarray | None = None  # paths
     digests: np.ndarray | None = None  # of the files' bytes
@@ -38,24 +40,29 @@ class Examples:
         return digest.hexdigest()
 
 
-TRAIN, VALIDATION, TEST, TRAIN_ONLY = range(4)
-"""What a source says of each example. TRAIN may be held out; TRAIN_ONLY never is."""
+class Use(enum.IntEnum):
+    """What a source says that an example is for."""
+
+    TRAIN = enum.auto()  # it may also be held out
+    VALIDATION = enum.auto()
+    TEST = enum.auto()
+    TRAIN_ONLY = enum.auto()  # it is never held out
 
 
 class Dataset(NamedTuple):
     examples: Examples
-    roles: np.ndarray
+    uses: np.ndarray  # a `Use` for each example
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what stays true of a model trained on it
 
 
-def join_parts(
-    train: Sequence[np.ndarray], test: Sequence[np.ndarray], names: Sequence[str] = ()
-) -> Dataset:
-    """Build a data set from (inputs, targets) for training and for testing."""
-    inputs, targets = (np.concatenate(parts) for parts in zip(train, test, strict=True))
-    roles = np.repeat([TRAIN, TEST], [len(train[1]), len(test[1])])
-    return Dataset(Examples(inputs, targets), roles, tuple(names))
+def join_parts(train: Examples, test: Examples, names: Sequence[str] = ()) -> Dataset:
+    """Build a data set from arrays for training and for testing."""
+    inputs = np.concatenate([train.inputs, test.inputs])
+    examples = Examples(inputs, np.concatenate([train.targets, test.targets]))
+    return Dataset(
+        examples, np.repeat([Use.TRAIN, Use.TEST], [len(train), len(test)]), tuple(names)
+    )
 
 
 def match_classes(examples: Examples, found: Sequence[str], known: Sequence[str]) -> Examples:

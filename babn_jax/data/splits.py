@@ -1,11 +1,22 @@
 """Holding examples out, class by class and group by group."""
 
+import enum
 from typing import NamedTuple
 
 import numpy as np
 
 from babn_jax.config import Data
-from babn_jax.data.examples import TEST, TRAIN_ONLY, VALIDATION, Dataset, Examples
+from babn_jax.data.examples import Dataset, Examples, Use
+
+
+class Part(enum.IntEnum):
+    """Where `split` puts an example."""
+
+    TRAIN = enum.auto()
+    CALIBRATION = enum.auto()
+    CERTIFICATION = enum.auto()
+    TEST = enum.auto()
+    LEFT_OUT = enum.auto()
 
 
 class Splits(NamedTuple):
@@ -16,7 +27,8 @@ class Splits(NamedTuple):
 
     def fingerprint(self) -> str:
         """A digest of all that training and calibration read."""
-        return "".join(part.fingerprint()[:16] for part in self[:3])
+        parts = self.train, self.calibration, self.certification
+        return "".join(part.fingerprint()[:16] for part in parts)
 
 
 def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
@@ -25,20 +37,21 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
     A group that touches the test or validation part is not trained on. Every class keeps at
     least one group for training.
     """
-    examples, roles = dataset.examples, dataset.roles
-    groups = np.arange(len(roles)) if examples.groups is None else examples.groups
-    usable = (roles != TEST) & ~np.isin(groups, groups[roles == TEST])
-    validation = usable & np.isin(groups, groups[roles == VALIDATION])
-    pinned = np.isin(groups, groups[roles == TRAIN_ONLY]) & ~validation
-    pool = np.flatnonzero(usable & ~pinned & (roles != TRAIN_ONLY))
+    examples, uses = dataset.examples, dataset.uses
+    groups = np.arange(len(uses)) if examples.groups is None else examples.groups
+    usable = (uses != Use.TEST) & ~np.isin(groups, groups[uses == Use.TEST])
+    validation = usable & np.isin(groups, groups[uses == Use.VALIDATION])
+    pinned = np.isin(groups, groups[uses == Use.TRAIN_ONLY]) & ~validation
+    pool = np.flatnonzero(usable & ~pinned & (uses != Use.TRAIN_ONLY))
     if dataset.class_names:  # a mixed group then counts as its rarest class
         labels = examples.targets[pool]
         pool = pool[np.argsort(np.bincount(labels)[labels], kind="stable")]
-    wanted = [shares.calibration, shares.certification, 0 if TEST in roles else shares.test]
+    wanted = [shares.calibration, shares.certification, 0 if Use.TEST in uses else shares.test]
+    held_out_parts = np.array([Part.CALIBRATION, Part.CERTIFICATION, Part.TEST])
 
-    part_of_group = np.zeros(groups.max() + 1, int)  # an index into Splits
+    part_of_group = np.full(groups.max() + 1, Part.TRAIN)
     _, first, sizes = np.unique(groups[pool], return_index=True, return_counts=True)
-    leaders = pool[first]
+    leaders = pool[first]  # one example of each group
     strata = examples.targets[leaders] if dataset.class_names else np.zeros(len(leaders), int)
     random = np.random.default_rng(seed)
     for stratum in np.unique(strata) if any(wanted) else ():
@@ -51,11 +64,11 @@ def split(dataset: Dataset, shares: Data, seed: int) -> Splits:
         held |= validation[leaders[members]]
         chosen = random.permutation(members[held])
         places = (np.arange(len(chosen)) + random.uniform()) / max(1, len(chosen))
-        part_of_group[groups[leaders[chosen]]] = 1 + np.searchsorted(
-            np.cumsum(wanted) / sum(wanted), places
-        )
+        which = np.searchsorted(np.cumsum(wanted) / sum(wanted), places)
+        part_of_group[groups[leaders[chosen]]] = held_out_parts[which]
 
-    parts = np.where(usable, part_of_group[groups], -1)
-    parts[validation & ((parts == 0) | (roles == TRAIN_ONLY))] = -1
-    parts[roles == TEST] = 3
-    return Splits(*(examples.take(np.flatnonzero(parts == part)) for part in range(4)))
+    parts = np.where(usable, part_of_group[groups], Part.LEFT_OUT)
+    parts[validation & ((parts == Part.TRAIN) | (uses == Use.TRAIN_ONLY))] = Part.LEFT_OUT
+    parts[uses == Use.TEST] = Part.TEST
+    kept = Part.TRAIN, *held_out_parts
+    return Splits(*(examples.take(np.flatnonzero(parts == part)) for part in kept))

@@ -7,7 +7,7 @@ import numpy as np
 
 from babn_jax.console import say, show_table
 from babn_jax.files import write_bytes
-from babn_jax.report.charts import band_chart
+from babn_jax.report.charts import Band, band_chart
 
 
 def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plot: Path) -> None:
@@ -27,10 +27,10 @@ def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plo
     if "validation" in runs["random"]["0"][0]:
         means = (f"{name} {accuracy(name, 'validation').mean():.1%}" for name in names)
         say(f"Choose by the validation accuracy, averaged over the rounds: {', '.join(means)}.")
-    goal = bands["random"][0][-1]
+    goal = bands["random"].mean[-1]
     say(f"Random choice ends at {goal:.1%} with {sizes[-1]} labels.")
     for name in names[1:]:
-        reached = np.flatnonzero(bands[name][0] >= goal)
+        reached = np.flatnonzero(bands[name].mean >= goal)
         say(
             f"{name} reaches that with {sizes[reached[0]]}."
             if len(reached)
@@ -40,10 +40,10 @@ def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plo
     say(f"Plot: {plot}")
 
 
-def _mean_and_margin(by_seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mean_and_margin(by_seed: np.ndarray) -> Band:
     from scipy.special import stdtrit
 
     count, mean = len(by_seed), by_seed.mean(axis=0)
     if count == 1:
-        return mean, 0 * mean
-    return mean, stdtrit(count - 1, 0.975) * by_seed.std(axis=0, ddof=1) / count**0.5
+        return Band(mean, 0 * mean)
+    return Band(mean, stdtrit(count - 1, 0.975) * by_seed.std(axis=0, ddof=1) / count**0.5)

@@ -4,29 +4,32 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from babn_jax.config import Config
 from babn_jax.console import progress, say
-from babn_jax.data.batches import Order
-from babn_jax.data.pictures.reading import fit_array
+from babn_jax.data.examples import Examples
+from babn_jax.data.pictures.reading import Pictures, fit_arrays
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.errors import BabnError
 from babn_jax.files import write_json
 from babn_jax.labelling.learning_curves import show_learning_curves
-from babn_jax.models.build import build_classifier
-from babn_jax.runs.folder import locked
+from babn_jax.models.abn import Variables
+from babn_jax.models.build import build_classifier, is_own
+from babn_jax.runs.folder import Settings, locked
+from babn_jax.tasks.checks import check_config, check_own_backbone
 from babn_jax.tasks.classification.initial_weights import initial_variables
-from babn_jax.tasks.classification.predictor import UNCALIBRATED, Prediction, Predictor
-from babn_jax.training.augmentation import classification_step, jitter_at
-from babn_jax.training.optimizers import build_optimizer
-from babn_jax.training.steps import Batch, Step, init_state, with_resident_data
+from babn_jax.tasks.classification.job import Trainer
+from babn_jax.tasks.classification.predictor import Predictor
+from babn_jax.tasks.contract import Results
+from babn_jax.training.job import Length
+from babn_jax.training.loop import run_job
 from babn_jax.uncertainty.acquisition import STRATEGIES
-from babn_jax.xla.arithmetic import choose_arithmetic
+from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction
 
 RESULTS = "simulation.json"
 
@@ -39,11 +42,15 @@ class Rounds(NamedTuple):
 
 def simulate(
     config: Config, workdir: Path, strategies: Sequence[str], rounds: Rounds, seeds: int
-) -> dict[str, Any]:
+) -> Results:
     """Return and save each round's accuracy. Repeating the call resumes it, or extends it."""
     if config.is_regression:
         raise BabnError("simulate is for image classifiers.")
+    if not (workdir / RESULTS).exists():
+        check_config(config)
     dataset = read_images(config.data)
+    if is_own(config.model):
+        check_own_backbone(Settings(config=config, class_names=dataset.class_names))
     splits = split(dataset, config.data, config.seed)
     sizes = [rounds.start + number * rounds.added for number in range(rounds.rounds + 1)]
     if sizes[-1] > len(splits.train):
@@ -81,7 +88,7 @@ def simulate(
     return results
 
 
-def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
+def _resume(path: Path, plan: Results) -> Results:
     try:
         results = json.loads(path.read_bytes()) if path.exists() else {**plan, "runs": {}}
         # Fields that are newer than the file take their defaults.
@@ -94,35 +101,27 @@ def _resume(path: Path, plan: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Learner:
-    """Trains afresh on some rows of the pool. The pool's shape is fixed, so rounds share programs."""
+    """Trains afresh on some rows of the pool. All rounds share their compiled programs."""
 
     def __init__(self, config: Config, splits: Splits, class_names: tuple[str, ...]) -> None:
-        def in_memory(part: Any) -> Any:
-            return dataclasses.replace(
-                part, inputs=np.array([fit_array(x, config.data) for x in np.asarray(part.inputs)])
-            )
+        def in_memory(part: Examples) -> Examples:
+            if not len(part):
+                return part
+            return dataclasses.replace(part, inputs=fit_arrays(part.inputs, config.data))
 
-        self._config, self._names, self._splits = (
-            config,
-            class_names,
-            Splits(*map(in_memory, splits)),
-        )
+        self._config, self._names = config, class_names
+        self._splits = Splits(*map(in_memory, splits))
         self._model = build_classifier(config.model, len(class_names))
-        self._optimizer = build_optimizer(
-            config.train, config.train.steps, config.model.frozen_trunk
-        )
-        self._steps = {jitter: self._step(jitter) for jitter in (config.train.jitter, 0.0)}
-        self._pool = jax.device_put(Batch(self._splits.train.inputs, self._splits.train.targets))
-        self._starts: dict[int, Any] = {}
-        self._predictor = Predictor(self._model, self._start(0), config, config.predict.samples)
+        self._starts: dict[int, Variables] = {}
+        like, length = self._start(0), Length(config.train.batch_size, config.train.steps)
+        self._trainer = Trainer(config, self._model, like, self._splits.train, length)
+        self._predictor = Predictor(self._model, like, config, config.predict.samples)
 
-    def one_round(
-        self, strategy: str, seed: int, chosen: list[int], rounds: Rounds
-    ) -> dict[str, Any]:
+    def one_round(self, strategy: str, seed: int, chosen: list[int], rounds: Rounds) -> Results:
         pool = self._splits.train
         shuffled = np.random.default_rng(seed).permutation(len(pool))
         labelled = np.concatenate([shuffled[: rounds.start], chosen]).astype(np.int32)
-        self._train(seed, labelled)
+        self._predictor.sampler.use(run_job(self._trainer.job(self._start(seed), seed, labelled)))
         parts = {"test": self._splits.test, "validation": self._splits.calibration}
         record = {
             name: float(np.mean(self._predict(part.inputs).label == part.targets))
@@ -136,35 +135,12 @@ class _Learner:
             rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
         return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
 
-    def _step(self, jitter: float) -> Step:
-        stage = self._config.replace({"train.jitter": jitter})
-        arithmetic = choose_arithmetic(stage.train.precision)
-        step = classification_step(
-            self._model, self._optimizer, stage, stage.data.image_size, arithmetic
-        )
-        return jax.jit(with_resident_data(step))
-
-    def _start(self, seed: int) -> Any:
+    def _start(self, seed: int) -> Variables:
         if seed not in self._starts:
             config = self._config.replace({"seed": seed})
-            self._starts = {
-                seed: initial_variables(config, self._model, self._splits.train, self._names)
-            }
+            initial = initial_variables(config, self._model, self._splits.train, self._names)
+            self._starts = {seed: initial.variables}
         return self._starts[seed]
 
-    def _train(self, seed: int, labelled: np.ndarray) -> None:
-        train, key = self._config.train, jax.random.key(seed)
-        state = jax.device_put(init_state(self._start(seed), self._optimizer))
-        order = Order(
-            len(labelled),
-            seed,
-            self._splits.train.targets[labelled] if train.balance_classes else None,
-        )
-        for number in range(train.steps):
-            index, epoch = order.draw(number * train.batch_size, train.batch_size)
-            step = self._steps[jitter_at(train, number, train.steps)]
-            state, _ = step(state, self._pool._replace(indices=labelled[index], epoch=epoch), key)
-        self._predictor.sampler.use(state.variables)
-
-    def _predict(self, images: np.ndarray) -> Prediction:
-        return self._predictor(images, 0, [UNCALIBRATED])[0]
+    def _predict(self, images: Pictures) -> Prediction:
+        return self._predictor(np.asarray(images), 0, UNCALIBRATED)

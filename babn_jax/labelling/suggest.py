@@ -12,8 +12,10 @@ from babn_jax.data.pictures.lists import SUGGESTED, is_list, list_csv, list_fold
 from babn_jax.data.pictures.reading import PictureFiles, digest, in_parallel
 from babn_jax.data.sources import is_picture_source
 from babn_jax.errors import BabnError, some
+from babn_jax.models.contract import Architecture
 from babn_jax.report.pages import write_page
-from babn_jax.runs.folder import check_output, read_seen
+from babn_jax.runs.folder import read_seen
+from babn_jax.runs.outputs import check_output
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.decisions import answer_files, collect_pictures
 from babn_jax.tasks.classification.evaluation.galleries import card
@@ -24,9 +26,16 @@ _MAX_ON_SHEET = 300
 _TITLE = "Pictures to label"
 
 
-def suggest(workdir: Path, pool: Sequence[Path], count: int, out: Path, strategy: str) -> None:
+def suggest(
+    workdir: Path,
+    pool: Sequence[Path],
+    count: int,
+    out: Path,
+    strategy: str,
+    backbone: Architecture | None = None,
+) -> None:
     """Write a CSV with an empty `label` column, and a contact sheet beside it."""
-    run, sheet = load_classifier(workdir, "suggest"), out.with_name(f"{out.stem}.html")
+    run, sheet = load_classifier(workdir, "suggest", backbone), out.with_name(f"{out.stem}.html")
     if out.suffix.lower() != ".csv":
         raise BabnError(f"--out names the CSV to write, such as to_label.csv, not {out}.")
     check_output(out, pool, workdir)

@@ -1,52 +1,85 @@
 """From a config to a model."""
 
 import dataclasses
-from collections.abc import Callable
 
 import flax.linen as nn
 
 from babn_jax.config import Model
-from babn_jax.errors import BabnError
-from babn_jax.models.abn import ABN, Stages, identity_logits_init, positive_map_init
-from babn_jax.models.backbones.mlp import MLP
-from babn_jax.models.backbones.resnet import cifar_resnet, imagenet_resnet, resnext
-from babn_jax.models.backbones.shallow import shallow
-from babn_jax.models.backbones.wide_resnet import densenet, wide_resnet
+from babn_jax.errors import BabnError, closest
+from babn_jax.models.abn import ABN, identity_logits_init, positive_map_init
+from babn_jax.models.backbones import BACKBONES
+from babn_jax.models.contract import Architecture, Backbone, TableBackbone
 from babn_jax.models.layers import Dropout, he_normal
 
-BACKBONES: dict[str, Callable[..., Stages]] = {
-    "resnet": lambda model, *dropouts: cifar_resnet(model.depth, *dropouts),
-    "imagenet_resnet": lambda model, *dropouts: imagenet_resnet(model.depth, *dropouts),
-    "wide_resnet": lambda model, *dropouts: wide_resnet(model.depth, model.width, *dropouts),
-    "densenet": lambda model, *dropouts: densenet(model.depth, model.width, *dropouts),
-    "resnext": lambda model, *dropouts: resnext(model.depth, model.width, *dropouts),
-    "shallow": lambda model, *dropouts: shallow(model.widths, model.pooled_attention, *dropouts),
-}
+_CLASSES_SAFE_TO_MIX = 100
+
+
+def backbone_of(model: Model) -> Architecture:
+    """The user's own backbone, or the built-in one of that name."""
+    name = model.backbone_name
+    if isinstance(model.backbone, Architecture):
+        if BACKBONES.get(name, model.backbone) != model.backbone:
+            raise BabnError(f"'{name}' is a built-in backbone. Give your own another name.")
+        return model.backbone
+    if name not in BACKBONES:
+        raise BabnError(
+            f"There is no built-in backbone '{name}'.{closest(name, BACKBONES)} They are "
+            f"{', '.join(BACKBONES)}. For your own, pass --backbone FILE."
+        )
+    return BACKBONES[name]
+
+
+def is_own(model: Model) -> bool:
+    return model.backbone_name not in BACKBONES
+
+
+def picture_backbone(model: Model) -> Backbone:
+    backbone = backbone_of(model)
+    if not isinstance(backbone, Backbone):
+        raise BabnError(
+            f"The backbone '{backbone.name}' reads tables. A table needs --target COLUMN."
+        )
+    return backbone
+
+
+def table_backbone(model: Model) -> TableBackbone:
+    backbone = backbone_of(model)
+    if not isinstance(backbone, TableBackbone):
+        raise BabnError(
+            f"--target and the source 'gap' are for a table, and the backbone '{backbone.name}' "
+            "reads pictures. Leave out --config."
+        )
+    return backbone
 
 
 def build_classifier(model: Model, num_classes: int) -> ABN:
-    dropout = Dropout(model.dropout_rate, model.dropout_unit)
+    """Build the Linen module that a config's `model` section describes.
+
+    Examples:
+        >>> build_classifier(Model(depth=20), num_classes=10).num_classes
+        10
+    """
+    backbone, dropout = picture_backbone(model), Dropout(model.dropout_rate, model.dropout_unit)
     in_trunk = (
         dropout if model.dropout_sites == "everywhere" else dataclasses.replace(dropout, rate=0)
     )
     try:
-        trunk, attention, perception = BACKBONES[model.backbone](model, in_trunk, dropout)
+        trunk, attention, perception = backbone.stages(model, in_trunk, dropout)
     except ValueError as error:
         raise BabnError(f"Bad config: {error}.") from None
-    # The published recipes keep their authors' initialisation.
-    own_recipe = model.backbone in ("shallow", "imagenet_resnet") or model.start_from is not None
+    at_random = backbone.random_head and model.start_from is None
+    mixed = at_random or num_classes >= _CLASSES_SAFE_TO_MIX
     return ABN(
         trunk,
         attention if model.attention else None,
         perception,
         num_classes,
-        input_norm=model.backbone != "resnext",
-        map_init=positive_map_init if own_recipe else he_normal,
-        logits_init=identity_logits_init if own_recipe and num_classes < 100 else he_normal,
+        input_norm=backbone.head_norm,
+        map_init=he_normal if at_random else positive_map_init,
+        logits_init=he_normal if mixed else identity_logits_init,
         frozen_trunk=model.frozen_trunk,
     )
 
 
-def build_regressor(model: Model) -> MLP:
-    activation = {"relu": nn.relu, "silu": nn.silu}[model.activation]
-    return MLP(model.widths, model.members, model.dropout_rate, activation, model.input_gain)
+def build_regressor(model: Model) -> nn.Module:
+    return table_backbone(model).network(model)

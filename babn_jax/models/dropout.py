@@ -11,13 +11,13 @@ import numpy as np
 class QuickDropout(nn.Dropout):
     """`nn.Dropout`, with each unit's draw hashed from the key and the unit's position.
 
-    Threefry would cost more than a small layer itself. The hash fuses into its neighbours.
-    Sampling replaces these masks, as it does those of any `nn.Dropout`.
+    JAX's own generator would cost more than a small layer itself, where XLA merges this hash into
+    the operations around it.
     """
 
     def __call__(self, inputs: jax.Array) -> jax.Array:  # type: ignore[override]
         if self.deterministic or self.rate == 0:
-            return inputs
+            return super().__call__(inputs)  # where `monte_carlo` steps in
         shape = [1 if axis in self.broadcast_dims else n for axis, n in enumerate(inputs.shape)]
         first, second = jax.random.key_data(self.make_rng(self.rng_collection))[-2:]
         positions = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)

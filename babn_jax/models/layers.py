@@ -9,22 +9,26 @@ import jax
 import jax.numpy as jnp
 
 from babn_jax.models.dropout import QuickDropout
-from babn_jax.xla.arithmetic import FOR_CPU, Arithmetic, convolve
+from babn_jax.xla.arithmetic import FLOAT32, Arithmetic
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+EPSILON = 1e-5
+_PIXELS = (0, 1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
-    """What a call is for. Training uses batch statistics and switches dropout on."""
+    """What a call is for. Every stage takes one as its second argument."""
 
     train: bool = False
-    arithmetic: Arithmetic = "float32"
+    """Whether batch norm uses the batch's statistics, and dropout is on."""
+    arithmetic: Arithmetic = FLOAT32
+    """The convolutions and pools that suit the hardware."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Dropout:
-    """A dropout setting; calling it inside a module applies an `nn.Dropout`."""
+    """A dropout setting. Inside a module, `dropout(x, mode)` applies it to an NHWC array."""
 
     rate: float = 0.0
     unit: Literal["element", "channel"] = "element"
@@ -55,7 +59,11 @@ class Norm(nn.Module):
         if not mode.train:
             factor, offset = self.frozen()
             return x * _per_channel(factor) + _per_channel(offset)
-        y, mean, var = _normalise(x, self.scale, self.bias)
+        mean = x.mean(_PIXELS)
+        var = jnp.maximum(jnp.square(x).mean(_PIXELS) - jnp.square(mean), 0)
+        factor = self.scale * jax.lax.rsqrt(var + EPSILON)
+        # With `x - mean` here, the gradient would store a second copy of the activations.
+        y = x * _per_channel(factor) + _per_channel(self.bias - mean * factor)
         count = x.size // self.features
         self.mean.value = 0.9 * self.mean.value + 0.1 * mean
         self.var.value = 0.9 * self.var.value + 0.1 * var * count / max(count - 1, 1)
@@ -63,7 +71,10 @@ class Norm(nn.Module):
 
 
 class Conv(nn.Module):
-    """A convolution without bias, then an optional 2x2 max pool, then optional batch norm."""
+    """A convolution without bias, then an optional 2x2 max pool, then optional batch norm.
+
+    It is called as `conv(x, mode)`. Outside training, the norm is folded into the kernel.
+    """
 
     features: int
     side: int
@@ -78,13 +89,14 @@ class Conv(nn.Module):
         shape = (self.side, self.side, x.shape[-1] // self.groups, self.features)
         kernel = self.param("kernel", self.kernel_init, shape)
         norm = Norm(self.features, name="norm") if self.norm else None
-        # A negative factor would turn the pool's maximum into a minimum, so that is not folded.
+        convolve = mode.arithmetic.convolve
+        # The norm cannot move before a pool: a negative factor would turn its maximum into a minimum.
         if norm and not mode.train and not self.max_pool:
             factor, offset = map(_per_channel, norm.frozen())
-            return convolve(x, kernel * factor, self.stride, self.groups, mode.arithmetic) + offset
-        x = convolve(x, kernel, self.stride, self.groups, mode.arithmetic, mode.train)
+            return convolve(x, kernel * factor, self.stride, self.groups) + offset
+        x = convolve(x, kernel, self.stride, self.groups, mode.train)
         if self.max_pool:
-            x = halve(x)
+            x = mode.arithmetic.max_pool_2x2(x)
         return norm(x, mode) if norm else x
 
 
@@ -95,44 +107,9 @@ class Chain(nn.Module):
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         for block in self.blocks:
-            x = block(x, mode)
-            if mode.arithmetic in FOR_CPU:
-                x = _computed_once(x, mode)
+            x = mode.arithmetic.block_output(block(x, mode), mode.train)
         return x
-
-
-EPSILON = 1e-5
-_PIXELS = (0, 1, 2)
-
-
-def _computed_once(x: jax.Array, mode: Mode) -> jax.Array:
-    """Return `x`. Without this, XLA's CPU fusion adds up all earlier residuals again in each block.
-
-    It repeats cheap operations freely, even across a barrier, but never a division.
-    """
-    if mode.train:
-        return x / jax.lax.optimization_barrier(jnp.ones((), x.dtype))
-    return x / (0 * x + 1)  # a scalar would be hoisted, and the division become a product
 
 
 def _per_channel(vector: jax.Array) -> jax.Array:
     return vector[None, None, None]
-
-
-def _normalise(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, ...]:
-    mean = x.mean(_PIXELS)
-    var = jnp.maximum(jnp.square(x).mean(_PIXELS) - jnp.square(mean), 0)
-    factor = scale * jax.lax.rsqrt(var + EPSILON)
-    # With `x - mean` here, the gradient would store a second copy of the activations.
-    return x * _per_channel(factor) + _per_channel(bias - mean * factor), mean, var
-
-
-def halve(x: jax.Array) -> jax.Array:
-    """A 2x2 max pool, whose gradient is ten times as fast on a CPU as `nn.max_pool`'s."""
-    count, height, width, channels = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    x = x.reshape(count, height // 2, 2, width // 2, 2, channels)
-    for axis in (2, 3):
-        first, second = jnp.unstack(x, axis=axis)
-        x = jnp.where(first >= second, first, second)
-    return x

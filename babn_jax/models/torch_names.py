@@ -1,8 +1,15 @@
-"""Where each of our variables is in a PyTorch state dict of the ABN authors or of torchvision."""
+"""Finding our variables in a PyTorch state dict. Each backbone names the layers of its stages."""
 
 import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
+
+from babn_jax.config import Model
+from babn_jax.errors import BabnError
+
+StateDict = Mapping[str, np.ndarray]
 
 _HEAD = {
     "head/norm": "bn_att",
@@ -19,40 +26,42 @@ _LEAVES = {
     "mean": "running_mean",
     "var": "running_var",
 }
-_RESNET_LAYERS = {
-    **{f"conv{n}": f"conv{n}" for n in (1, 2, 3)},
-    **{f"conv{n}/norm": f"bn{n}" for n in (1, 2, 3)},
-    "shortcut": "downsample.0",
-    "shortcut/norm": "downsample.1",
-}
-_RESNEXT_LAYERS = {
-    "conv1": "conv_reduce",
-    "conv1/norm": "bn_reduce",
-    "conv2": "conv_conv",
-    "conv2/norm": "bn",
-    "conv3": "conv_expand",
-    "conv3/norm": "bn_expand",
-    "shortcut": "shortcut.shortcut_conv",
-    "shortcut/norm": "shortcut.shortcut_bn",
-}
-_PREACTIVATION_LAYERS = {
-    "input/norm": "bn1",
-    "conv1": "conv1",
-    "conv1/norm": "bn2",
-    "conv2": "conv2",
-    "shortcut": "convShortcut",
-}
-_PLACE = re.compile(r"(trunk|attention|perception)/blocks_(\d+)(?:/blocks_(\d+))?/?(.*)")
+_IN_CHAINS = re.compile(r"(trunk|attention|perception)/blocks_(\d+)(?:/blocks_(\d+))?/?(.*)")
 
 
-def torch_name(name: str, backbone: str, depth: int) -> str:
-    """Translate a flat variable name.
+class Place(NamedTuple):
+    """Where a layer is, in a backbone whose trunk is a `Chain` of a stem and of `Chain`s."""
 
-    >>> torch_name("batch_stats/attention/blocks_1/conv2/norm/var", "resnet", 20)
-    'att_layer3.1.bn2.running_var'
-    """
-    module, _, leaf = name.partition("/")[2].rpartition("/")
-    return f"{_module_name(module, backbone, depth)}.{_LEAVES[leaf]}"
+    stage: int | None  # 0 for the stem, and None for the last stage, which both branches have
+    block: int
+    layer: str  # its path within the block
+    in_attention: bool
+
+    @property
+    def prefix(self) -> str:
+        """What the ABN authors put before the names of the attention stage."""
+        return "att_" if self.in_attention else ""
+
+
+class TorchFormat(NamedTuple):
+    """How the ABN authors' code stores one backbone."""
+
+    recognise: Callable[
+        [StateDict], Mapping[str, object] | None
+    ]  # config changes, if it is this one
+    layer_name: Callable[[Place, Model], str]
+    classifier: str = "fc"
+    unused: tuple[str, ...] = ()  # prefixes of stored weights that their forward pass skips
+
+    def name(self, path: str, model: Model) -> str:
+        """Translate a path such as `batch_stats/attention/blocks_1/conv2/norm/var`."""
+        module, _, leaf = path.partition("/")[2].rpartition("/")
+        if not (match := _IN_CHAINS.fullmatch(module)):
+            return f"{_HEAD.get(module, self.classifier)}.{_LEAVES[leaf]}"
+        part, outer, inner, layer = match.groups()
+        stage, block = (int(outer), inner or 0) if part == "trunk" else (None, outer)
+        place = Place(stage, int(block), layer, part == "attention")
+        return f"{self.layer_name(place, model)}.{_LEAVES[leaf]}"
 
 
 def from_torch_layout(array: np.ndarray) -> np.ndarray:
@@ -60,25 +69,13 @@ def from_torch_layout(array: np.ndarray) -> np.ndarray:
     return (array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T).astype(np.float32)
 
 
-def _module_name(module: str, backbone: str, depth: int) -> str:
-    place = _PLACE.fullmatch(module)
-    if place is None:
-        return _HEAD.get(module, "classifier" if backbone == "resnext" else "fc")
-    part, outer, inner, layer = place.groups()
-    if part == "trunk" and outer == "0":
-        stem = ("conv_1_3x3", "bn_1") if backbone == "resnext" else ("conv1", "bn1")
-        return stem[layer.endswith("norm")]
-    last = "4" if backbone == "imagenet_resnet" else "3"
-    stage, block = (outer, inner) if part == "trunk" else (last, outer)
-    prefix = "att_" if part == "attention" else ""
-    if backbone == "resnext":
-        stage = "att" if prefix else stage
-        return f"stage_{stage}.stage_{stage}_bottleneck_{block}.{_RESNEXT_LAYERS[layer]}"
-    if backbone in ("resnet", "imagenet_resnet"):
-        return f"{prefix}layer{stage}.{block}.{_RESNET_LAYERS[layer]}"
-    if layer == "norm":  # closes the last stage
-        return "bn" if backbone == "densenet" else "bn1"
-    if backbone == "wide_resnet":
-        return f"{prefix}block{stage}.layer.{block}.{_PREACTIVATION_LAYERS[layer]}"
-    owner = f"trans{stage}" if int(block) == (depth - 4) // 6 else f"{prefix}dense{stage}.{block}"
-    return f"{owner}.{_PREACTIVATION_LAYERS[layer]}"
+def count_blocks(state: StateDict, prefix: str) -> int:
+    """How many different numbers follow `prefix` in the names."""
+    matches = (re.match(rf"{re.escape(prefix)}(\d+)\.", name) for name in state)
+    return len({match[1] for match in matches if match})
+
+
+def kernel_shape(state: StateDict, name: str) -> tuple[int, ...]:
+    if name not in state or state[name].ndim < 2:
+        raise BabnError(f"The checkpoint lacks the weights {name}.")
+    return state[name].shape

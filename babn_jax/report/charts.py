@@ -1,34 +1,48 @@
 """The look of every chart."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from babn_jax.report.pages import embed
 
-COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-)  # told apart by the colour-blind
-Lines = Mapping[str, tuple[Any, ...]]  # x and y, by name
-
-
-def panels(count: int = 1) -> Any:
+if TYPE_CHECKING:  # matplotlib takes long to import
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    row = Figure(figsize=(4.6 * count, 3.3), dpi=130, layout="constrained").subplots(1, count)
-    for axes in row if count > 1 else [row]:
+# The colour-blind can tell these apart.
+COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
+Lines = Mapping[str, tuple[ArrayLike, ArrayLike]]  # x and y, by name
+
+
+class Band(NamedTuple):
+    mean: np.ndarray
+    margin: np.ndarray  # to either side
+
+
+def panels(count: int) -> list[Axes]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.6 * count, 3.3), dpi=130, layout="constrained")
+    (row,) = figure.subplots(1, count, squeeze=False)
+    for axes in row:
         axes.set_prop_cycle(color=COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    return row
+    return list(row)
 
 
-def draw_lines(axes: Any, lines: Lines, x_label: str, y_label: str, **style: Any) -> Any:
+def panel() -> Axes:
+    (axes,) = panels(1)
+    return axes
+
+
+def draw_lines(axes: Axes, lines: Lines, x_label: str, y_label: str, **style: Any) -> Axes:
     for name, (x, y) in lines.items():
         axes.plot(x, y, label=name, **{"marker": ".", **style})
     axes.set(xlabel=x_label, ylabel=y_label)
@@ -36,25 +50,22 @@ def draw_lines(axes: Any, lines: Lines, x_label: str, y_label: str, **style: Any
     return axes
 
 
-def png(axes: Any) -> bytes:
+def png(axes: Axes) -> bytes:
     buffer = io.BytesIO()
-    axes.figure.savefig(buffer, format="png")
+    cast("Figure", axes.figure).savefig(buffer, format="png")
     return buffer.getvalue()
 
 
 def line_chart(lines: Lines, x_label: str, y_label: str, diagonal: bool = False) -> str:
-    axes = panels()
+    axes = panel()
     if diagonal:
         axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
     return embed(png(draw_lines(axes, lines, x_label, y_label)), "png")
 
 
-def band_chart(
-    x: Sequence[float], bands: Mapping[str, tuple[Any, Any]], x_label: str, y_label: str
-) -> bytes:
-    """Draw each mean with a band of its margin to either side."""
+def band_chart(x: Sequence[float], bands: Mapping[str, Band], x_label: str, y_label: str) -> bytes:
     axes = draw_lines(
-        panels(), {name: (x, mean) for name, (mean, _) in bands.items()}, x_label, y_label
+        panel(), {name: (x, mean) for name, (mean, _) in bands.items()}, x_label, y_label
     )
     for line, (mean, margin) in zip(axes.lines, bands.values(), strict=True):
         axes.fill_between(x, mean - margin, mean + margin, color=line.get_color(), alpha=0.15)

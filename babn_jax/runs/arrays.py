@@ -2,7 +2,7 @@
 
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,14 +12,16 @@ import safetensors.numpy
 from babn_jax.errors import BabnError
 from babn_jax.files import write_bytes
 
+Tree = TypeVar("Tree")
 
-def flatten(tree: Any) -> dict[str, Any]:
+
+def flatten(tree: object) -> dict[str, Any]:
     """Name each leaf by its path, such as `params/classifier/kernel`."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
-def save_arrays(path: Path, tree: Any) -> None:
+def save_arrays(path: Path, tree: object) -> None:
     arrays = {name: np.array(leaf, order="C") for name, leaf in flatten(tree).items()}
     write_bytes(path, safetensors.numpy.save(arrays, {"crc32": _checksum(arrays)}))
 
@@ -36,10 +38,12 @@ def load_arrays(path: Path, advice: str = "") -> dict[str, np.ndarray]:
         raise BabnError(f"{path} is damaged.{advice}") from error
     if recorded != _checksum(arrays):
         raise BabnError(f"{path} is damaged: its checksum is wrong.{advice}")
+    for array in arrays.values():  # a compiled predictor would not see a change made in place
+        array.flags.writeable = False
     return arrays
 
 
-def restore(like: Any, arrays: dict[str, np.ndarray], origin: Path) -> Any:
+def restore(like: Tree, arrays: dict[str, np.ndarray], origin: Path) -> Tree:
     """Fill a tree shaped like `like` with the named arrays."""
     wanted = flatten(like)
     for name, leaf in wanted.items():

@@ -2,22 +2,20 @@
 
 import contextlib
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pydantic
 
 from babn_jax.config import Config, Section
-from babn_jax.data.csv_files import open_sheet
-from babn_jax.data.pictures import reading as pictures
-from babn_jax.data.pictures.own_answers import holds_only_answers
 from babn_jax.data.tables.encoding import Encoding
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
+from babn_jax.runs.arrays import load_arrays
+from babn_jax.runs.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 SETTINGS = "settings.json"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
@@ -26,26 +24,36 @@ SEEN = "seen_files.json"
 LOG = "log.jsonl"
 EVENTS = "events"
 METRICS, PREDICTIONS, REPORT = "metrics.json", "predictions.csv", "report.html"
-_OWN_FILES = CHECKPOINT, WEIGHTS, CALIBRATION, SEEN, LOG
+OWN_FILES = CHECKPOINT, WEIGHTS, CALIBRATION, SEEN, LOG
 
 # These may change on a run that exists: they do not touch the weights or the calibration.
 _FREE_FIELDS = {"train.checkpoint_seconds", "predict.max_error", "data.sources"}
 
 
 class Settings(Section):
+    """The content of `settings.json`."""
+
     format_version: int = FORMAT_VERSION
     config: Config
     class_names: tuple[str, ...] = ()
     encoding: Encoding | None = None  # how a table's columns become numbers
     data_fingerprint: str = ""  # empty for imported weights
     notes: tuple[str, ...] = ()
+    own_backbone: bool = False  # the user's, which they pass again to open the run
+    start_revision: str | None = None  # the commit of starting weights from Hugging Face
 
     def matches_by_order(self, names: tuple[str, ...]) -> bool:
-        """Imported weights without class names follow a source's order, as the authors' loaders do."""
+        """Whether these are imported weights whose classes have only numbers, unlike `names`."""
         numbered = not self.data_fingerprint and self.class_names == tuple(
             map(str, range(len(names)))
         )
         return numbered and not set(names) <= set(self.class_names)
+
+    def needs_backbone(self, folder: Path) -> BabnError:
+        return BabnError(
+            f"The run in {folder} uses a backbone of your own, '{self.config.model.backbone_name}', "
+            "and a run folder holds no code. Pass it again: --backbone FILE, or backbone=... in Python."
+        )
 
 
 def read_settings(folder: Path) -> Settings:
@@ -58,9 +66,18 @@ def read_settings(folder: Path) -> Settings:
             raise BabnError(
                 f"{folder} has format {stored['format_version']}, which needs a newer babn-jax."
             )
-        return Settings.model_validate(stored)
+        return Settings.model_validate(migrate(stored))
     except (ValueError, KeyError, TypeError, pydantic.ValidationError) as error:
         raise BabnError(f"{path} is damaged.") from error
+
+
+def read_finished(folder: Path, name: str) -> dict[str, np.ndarray]:
+    """Read one of the files of arrays that a finished run has."""
+    if not (folder / CALIBRATION).exists():
+        raise BabnError(
+            f"The run in {folder} has not finished. Repeat its train command to resume it."
+        )
+    return load_arrays(folder / name)
 
 
 def read_seen(folder: Path, *parts: str) -> set[str]:
@@ -82,7 +99,7 @@ def check_same_config(folder: Path, config: Config) -> None:
     if folder.exists() and not folder.is_dir():
         raise BabnError(f"{folder} is a file, not a folder.")
     if not (folder / SETTINGS).exists():
-        taken = [name for name in _OWN_FILES if (folder / name).exists()]
+        taken = [name for name in OWN_FILES if (folder / name).exists()]
         if taken:
             raise BabnError(
                 f"{folder} is not a run folder, yet holds {some(taken)}. Choose another --workdir."
@@ -100,40 +117,6 @@ def check_same_config(folder: Path, config: Config) -> None:
         )
 
 
-def check_output(path: Path, inputs: Sequence[Path], folder: Path) -> None:
-    """Refuse to write over an input, a picture, the run's data or one of the run's own files."""
-    sources = map(Path, read_settings(folder).config.data.sources)
-    protected = [*inputs, *sources, *(folder / name for name in (SETTINGS, *_OWN_FILES))]
-    if path.is_dir():
-        raise BabnError(
-            f"{path} is a folder. Name a file to write, such as {path / 'answers.csv'}."
-        )
-    if path.exists() and (
-        path.suffix.lower() in pictures.SUFFIXES
-        or any(other.exists() and path.samefile(other) for other in protected)
-    ):
-        raise BabnError(
-            f"Writing {path} would destroy an input or a part of the run. Choose another name."
-        )
-
-    if path.is_file() and not holds_only_answers(path) and _holds_typed_labels(path):
-        raise BabnError(
-            f"{path} may hold typed labels, which would be lost. Choose another --out, or delete it."
-        )
-
-
-def _holds_typed_labels(path: Path) -> bool:
-    try:
-        with open_sheet(path, ["path", "label"]) as sheet:
-            place = sheet.column("label") or 0
-            return any(row.cells[place].strip() for row in sheet.rows)
-    except BabnError:
-        # A list that a spreadsheet has saved in another encoding still shows its header.
-        with path.open("rb") as file:
-            words = re.findall(rb"\w+", file.read(2000).replace(b"\0", b"").lower())
-        return b"path" in words and b"label" in words
-
-
 def claim(folder: Path, settings: Settings) -> None:
     """Start a run in a locked folder, or confirm that it holds this very run."""
     check_same_config(folder, settings.config)
@@ -144,6 +127,8 @@ def claim(folder: Path, settings: Settings) -> None:
             settings.class_names,
         ):
             raise BabnError(f"{folder} holds a run on different data. Choose another --workdir.")
+        if settings.start_revision is None:  # a resumed run does not read its starting weights
+            settings = settings.model_copy(update={"start_revision": old.start_revision})
     for leftover in folder.glob(".*.safetensors.*.partial"):
         leftover.unlink()
     write_json(folder / SETTINGS, settings.model_dump(mode="json"))

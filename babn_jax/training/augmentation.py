@@ -1,30 +1,19 @@
-"""The classifier's preprocessing, augmentation and loss, composed into its train step."""
+"""Varying training pictures inside the compiled step."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
 
-from babn_jax.config import Config, Data, Train
-from babn_jax.models.abn import ABN
-from babn_jax.training.losses import cross_entropy
-from babn_jax.training.steps import Batch, Loss, Metrics, Step, train_step, with_augmentation
-from babn_jax.xla.arithmetic import Arithmetic
+from babn_jax.config import Config, Train
+from babn_jax.models.inputs import normalise
+from babn_jax.training.steps import Batch
 
 _JITTERED_SHARE = 0.85
 
 
-def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
-    """Turn uint8 NHWC images into the model's input."""
-    mean, std = (255 * jnp.array(values).reshape(1, 1, 1, 3) for values in (data.mean, data.std))
-    return (jnp.asarray(images, jnp.float32) - mean) / std
-
-
 def jitter_at(train: Train, step: int, total_steps: int) -> float:
-    """The last steps go without, to fit the weights and batch norm to true colours."""
+    """The last steps have no jitter, so that the weights and batch norm end on true colours."""
     return train.jitter if step < _JITTERED_SHARE * total_steps else 0.0
 
 
@@ -43,7 +32,7 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
         if config.train.flip != "none":
             if config.train.flip == "random":
                 flipped = jax.random.bernoulli(flip_key, shape=(count,))
-            else:  # two epochs running then show both views of every image
+            else:  # any two successive epochs then show both views of every image
                 flipped = (batch.indices + batch.epoch) % 2 == 1
             images = jnp.where(flipped[:, None, None, None], images[:, :, ::-1], images)
         if config.train.jitter:
@@ -87,42 +76,3 @@ def _cut_out(key: jax.Array, images: jax.Array, side: int) -> jax.Array:
     )
     rows, columns = (offsets >= 0) & (offsets < side)
     return jnp.where((rows[:, :, None] & columns[:, None, :])[..., None], 0, images)
-
-
-def classification_loss(
-    model: ABN, smoothing: float = 0.0, arithmetic: Arithmetic = "float32"
-) -> Loss:
-    """The sum of both branches' cross-entropies."""
-
-    def loss(
-        params: Any, state: Any, batch: Batch, key: jax.Array
-    ) -> tuple[jax.Array, tuple[Any, Metrics]]:
-        if model.frozen_trunk:
-            params = {**params, "trunk": jax.lax.stop_gradient(params["trunk"])}
-        outputs, changed = model.apply(
-            {"params": params, **state},
-            batch.inputs,
-            train=True,
-            arithmetic=arithmetic,
-            rngs={"dropout": key},
-            mutable="batch_stats",
-        )
-        branches = [logits for logits in outputs[:2] if logits is not None]
-        total = jnp.array(
-            [cross_entropy(logits, batch.targets, smoothing).mean() for logits in branches]
-        )
-        accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == batch.targets)
-        return total.sum(), ({**state, **changed}, {"accuracy": accuracy})
-
-    return loss
-
-
-def classification_step(
-    model: ABN,
-    optimizer: optax.GradientTransformation,
-    config: Config,
-    resolution: int,
-    arithmetic: Arithmetic,
-) -> Step:
-    loss = classification_loss(model, config.train.label_smoothing, arithmetic)
-    return with_augmentation(train_step(loss, optimizer), augmentation(config, resolution))

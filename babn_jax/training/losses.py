@@ -2,15 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int
 
 
 def cross_entropy(
     logits: Float[Array, "N K"], labels: Int[Array, " N"], smoothing: float = 0.0
 ) -> Float[Array, " N"]:
-    classes = logits.shape[-1]
-    targets = jax.nn.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
-    return -(targets * jax.nn.log_softmax(logits)).sum(axis=-1)
+    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), smoothing)
+    return optax.softmax_cross_entropy(logits, targets)
 
 
 def gaussian_nll(means: Array, variances: Array, targets: Array) -> Array:

@@ -1,19 +1,23 @@
-"""Muon (Jordan et al., 2024) for convolution kernels that batch norm follows."""
+"""Muon (Jordan et al., 2024), for kernels."""
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from babn_jax.models.roles import Role, Roles, map_with_roles
+
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # lifts every singular value towards 1
 _ITERATIONS = 3
 
 
-def muon(momentum: float, at_rate: optax.GradientTransformation) -> optax.GradientTransformation:
+def muon(
+    momentum: float, at_rate: optax.GradientTransformation, roles: Roles
+) -> optax.GradientTransformation:
     return optax.chain(
         optax.trace(momentum, nesterov=True),
         optax.stateless_with_tree_map(lambda update, _: orthogonalise(update)),
         at_rate,
-        optax.stateless_with_tree_map(_keep_unit_filters),
+        optax.stateless(lambda *trees: map_with_roles(_keep_unit_filters, roles, *trees)),
     )
 
 
@@ -36,10 +40,14 @@ def orthogonalise(update: jax.Array) -> jax.Array:
     return (tall if inputs >= outputs else tall.T).reshape(update.shape)
 
 
-def _keep_unit_filters(update: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Rescale each kernel so that its filters have unit length on average.
+def _keep_unit_filters(role: Role, update: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Rescale a kernel as it is updated, so that its filters have unit length on average.
 
-    Batch norm follows, so the outputs stay the same, and the learning rate is a share of the weights.
+    The learning rate is then a share of the weights. That needs batch norm to follow, or it would
+    change the outputs.
     """
-    length = jnp.sqrt(jnp.sum(kernel**2) / kernel.shape[-1])
+    if role is not Role.NORMALISED_KERNEL:
+        return update
+    squared_length = jnp.sum(kernel**2) / kernel.shape[-1]
+    length = jnp.sqrt(jnp.where((squared_length > 0) & update.any(), squared_length, 1))
     return update + kernel * (1 / length - 1)

@@ -1,28 +1,26 @@
-"""The optimisers that a config can name, as optax chains."""
+"""The optimisers that a config can name, as optax chains. They know parameters only by role."""
 
 import math
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 
 from babn_jax.config import Train
+from babn_jax.models.roles import Role, Roles, map_with_roles
 from babn_jax.training.muon import muon
 
-# Under Muon, batch norm's scales and biases learn this many times as fast as the head.
-_NORM_SPEED = 5
+# Under Muon, scales and biases learn this many times as fast as the head.
+_VECTOR_SPEED = 5
 
 
-def build_optimizer(
-    train: Train, total_steps: int, frozen_trunk: bool = False
-) -> optax.GradientTransformation:
+def build_optimizer(train: Train, total_steps: int, roles: Roles) -> optax.GradientTransformation:
     def at_rate(peak: float) -> optax.GradientTransformation:
         return optax.scale_by_learning_rate(_schedule(train, peak, total_steps))
 
     decay = optax.add_decayed_weights(train.weight_decay)
     adam = optax.scale_by_adam(b2=0.99)
     head = optax.chain(adam, decay, at_rate(train.head_learning_rate))
+    # A checkpoint stores each chain's state under its name here.
     if train.optimizer == "sgd":
         sgd = optax.chain(decay, optax.trace(train.momentum), at_rate(train.learning_rate))
         chains = {"kernels": sgd, "norms": sgd, "head": sgd}
@@ -31,31 +29,43 @@ def build_optimizer(
         chains = {"kernels": adamw, "norms": adamw, "head": head}
     else:
         chains = {
-            "kernels": muon(train.momentum, at_rate(train.learning_rate)),
-            "norms": optax.chain(adam, at_rate(_NORM_SPEED * train.head_learning_rate)),
+            "kernels": muon(train.momentum, at_rate(train.learning_rate), roles),
+            "norms": optax.chain(adam, at_rate(_VECTOR_SPEED * train.head_learning_rate)),
             "head": head,
         }
-
+    chains["frozen"] = optax.set_to_zero()
+    head_vectors = "norms" if train.optimizer == "muon" else "head"
+    chain_of = {
+        Role.KERNEL: "kernels",
+        Role.NORMALISED_KERNEL: "kernels",
+        Role.VECTOR: "norms",
+        Role.FROZEN: "frozen",
+        Role.HEAD_KERNEL: "head",
+        Role.HEAD_VECTOR: head_vectors,
+        Role.MAP_KERNEL: "head",
+        Role.MAP_SCALE: head_vectors,
+    }
+    # A long run can turn the map upside down, through its kernel or through the scale after it.
     if train.positive_map:
         chains["positive"] = optax.chain(chains["head"], optax.keep_params_nonnegative())
-        # Held at 1, and not just frozen: starting weights may bring a negative scale.
+        # The scale is set to 1, not frozen, because starting weights may bring a negative one.
         chains["one"] = optax.stateless_with_tree_map(lambda _, scale: 1 - jnp.asarray(scale))
-
-    def group(path: Any, _: jax.Array) -> str:
-        first, last = path[0].key, path[-1].key
-        if frozen_trunk and first == "trunk":
-            return "frozen"
-        # A long run can turn the map upside down, through the kernel or the scale after it.
-        if train.positive_map and first == "head" and path[1].key == "map" and last != "bias":
-            return "positive" if last == "kernel" else "one"
-        if first in ("head", "classifier") and (last == "kernel" or train.optimizer != "muon"):
-            return "head"
-        return "kernels" if last == "kernel" else "norms"
-
+        chain_of |= {Role.MAP_KERNEL: "positive", Role.MAP_SCALE: "one"}
     return optax.partition(
-        {**chains, "frozen": optax.set_to_zero()},
-        lambda params: jax.tree.map_with_path(group, params),
+        chains, lambda params: map_with_roles(lambda role, _: chain_of[role], roles, params)
     )
+
+
+def unused_settings(train: Train) -> dict[str, str]:
+    """The settings that this optimiser and schedule do not read, each with what excludes it."""
+    unused = {}
+    if train.optimizer == "sgd":
+        unused["train.head_learning_rate"] = "the optimiser 'sgd'"
+    if train.optimizer == "adamw":
+        unused["train.momentum"] = "the optimiser 'adamw'"
+    if train.schedule == "linear":
+        unused["train.milestones"] = unused["train.milestone_factor"] = "a linear schedule"
+    return unused
 
 
 def _schedule(train: Train, peak: float, total_steps: int) -> optax.Schedule:

@@ -1,11 +1,13 @@
 """Accept or review: the gates, and the error bound that certifies them together."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from babn_jax.errors import BabnError
-from babn_jax.tasks.classification.predictor import Prediction
 from babn_jax.trust.error_bound import Bound, certify, fewest_examples
 from babn_jax.trust.familiarity import Familiarity
+from babn_jax.uncertainty.prediction import Prediction
 
 UNFAMILIAR, DISAGREE, AMBIGUOUS, NO_BOUND = (
     "unfamiliar",
@@ -13,6 +15,14 @@ UNFAMILIAR, DISAGREE, AMBIGUOUS, NO_BOUND = (
     "ambiguous",
     "no error bound",
 )
+
+
+class ClassCounts(NamedTuple):
+    """Held-out images, by their true class."""
+
+    held_out: np.ndarray
+    accepted: np.ndarray
+    missed: np.ndarray  # accepted under a wrong label
 
 
 class Gates:
@@ -29,12 +39,13 @@ class Gates:
         return familiarity.distance(prediction.features)
 
     def unfamiliar(self, prediction: Prediction) -> np.ndarray:
-        if "max_distance" not in self.stored:
+        distance = self.distance(prediction)
+        if distance is None or "max_distance" not in self.stored:
             return np.zeros(len(prediction.label), bool)
-        return ~(self.distance(prediction) <= self.stored["max_distance"])  # type: ignore[operator]
+        return ~(distance <= self.stored["max_distance"])  # NaN is unfamiliar too
 
     def scores(self, prediction: Prediction) -> np.ndarray:
-        """The doubt that the bound's threshold applies to; infinite where a gate is shut."""
+        """The doubt that the bound's threshold applies to; infinite where a gate rejects."""
         shut = self.unfamiliar(prediction) | prediction.branches_disagree
         return np.where(shut, np.inf, 1 - prediction.confidence.astype(np.float64))
 
@@ -58,18 +69,12 @@ class Gates:
         ambiguous = ~(self.scores(prediction) <= bound.threshold)
         return np.select([*gates, ambiguous], [UNFAMILIAR, DISAGREE, AMBIGUOUS], "")
 
-    def by_class(self, bound: Bound, num_classes: int) -> np.ndarray:
-        """For each class, the held-out images: all, accepted, and accepted under a wrong label."""
+    def by_class(self, bound: Bound, num_classes: int) -> ClassCounts:
         labels = self.stored["held_out_labels"]
         accepted = self.stored["held_out_scores"] <= bound.threshold
         missed = accepted & (self.stored["held_out_guesses"] != labels)
-        return np.stack(
-            [
-                np.bincount(part, minlength=num_classes)
-                for part in (labels, labels[accepted], labels[missed])
-            ],
-            1,
-        )
+        parts = labels, labels[accepted], labels[missed]
+        return ClassCounts(*(np.bincount(part, minlength=num_classes) for part in parts))
 
 
 def describe_bound(bound: Bound, certification_share: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from babn_jax.uncertainty.branches import Rule
+from babn_jax.uncertainty.prediction import Temperatures
 
 _RANGE = (0.05, 20.0)
 
@@ -18,10 +19,11 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
 def fit_branch_temperatures(
     attention: np.ndarray, perception: np.ndarray, labels: np.ndarray, rule: Rule
-) -> tuple[float, float]:
-    """Fit each branch, so that the rule compares like with like, then one factor on both.
+) -> Temperatures:
+    """Fit each branch, so that their entropies can be compared, and then one factor on both.
 
-    The surer of two calibrated branches is too sure, and their mean not sure enough.
+    The factor is needed because the surer of two calibrated branches is too sure on average, and
+    their mean is not sure enough.
     """
     first, second = fit_temperature(attention, labels), fit_temperature(perception, labels)
 
@@ -30,7 +32,7 @@ def fit_branch_temperatures(
         return np.asarray(rule(*branches).probs)
 
     factor = _fit_factor(answer, labels)
-    return factor * first, factor * second
+    return Temperatures(factor * first, factor * second)
 
 
 def fit_backbone_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
@@ -40,7 +42,7 @@ def fit_backbone_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _fit_factor(answer: Callable[[float], np.ndarray], labels: np.ndarray) -> float:
-    """Fit to the answer's confidence alone: fitted for NLL, answers stay too sure."""
+    """Fit how often the likeliest class is right. A fit of the whole NLL leaves it too sure."""
 
     def loss(factor: float) -> float:
         probs = answer(factor)

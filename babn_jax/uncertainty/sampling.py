@@ -1,17 +1,12 @@
-"""Monte Carlo dropout as a transform of any Linen forward pass."""
+"""Monte Carlo dropout as a transform of any Flax forward pass."""
 
-from collections.abc import Callable
-from typing import Any
-
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from chex import ArrayTree
 
-from babn_jax.uncertainty.masks import MaskKind, Site, draw_masks, split_into_blocks
+from babn_jax.uncertainty.masked_forward import Forward, masked_forward
+from babn_jax.uncertainty.masks import MaskKind, draw_masks, split_into_blocks
 from babn_jax.xla.hoisting import hoist, transparent_jit
-
-Forward = Callable[..., Any]
-"""`forward(key, *args)`, returning any pytree of arrays."""
 
 # Rough bound on the dropout layers' activations that one chunk of samples holds.
 _CHUNK_ELEMENTS = 2**25
@@ -27,10 +22,10 @@ def monte_carlo(
 ) -> Forward:
     """Turn `forward(key, *args)` into a jitted function whose outputs gain a leading T axis.
 
-    Every `nn.Dropout` that `forward` calls is switched on, whatever its `deterministic`
-    flag, so call the model in evaluation mode and batch norm stays frozen. A sample is a
-    network: its masks depend on the key, T and its index, and serve every row of the
-    leading (batch) axis. All that comes before the first dropout is computed once.
+    `forward` may call Linen or NNX models. The dropout of every `Dropout` and attention layer is
+    switched on, whatever its `deterministic` flag, so call the model in evaluation mode and batch
+    norm stays frozen. A sample is a network: its masks depend on the key, T and its index, and
+    serve every row of the batch. All that comes before the first dropout is computed once.
 
     Args:
         forward: The forward pass. Each sample gets its own key, for any other noise.
@@ -42,11 +37,17 @@ def monte_carlo(
         part: `(i, n)` gives only the i-th of n equal runs of the samples, so that n workers
             can share them. It needs T of at most 50.
 
-    >>> model = nn.Dropout(0.5, deterministic=True)
-    >>> sample = monte_carlo(lambda key, x: model.apply({}, x), num_samples=10)
-    >>> samples = sample(jax.random.key(0), jnp.ones((1, 3)))
-    >>> samples.shape, samples.mean(axis=0).tolist()
-    ((10, 1, 3), [[1.0, 1.0, 1.0]])
+    Returns:
+        `sample(key, *args)`. It raises a `ValueError` if the model has nothing to sample, or has
+        dropout that cannot be sampled rightly, such as inside a `while_loop`.
+
+    Examples:
+        >>> import flax.linen as nn
+        >>> model = nn.Dropout(0.5, deterministic=True)
+        >>> sample = monte_carlo(lambda key, x: model.apply({}, x), num_samples=10)
+        >>> samples = sample(jax.random.key(0), jnp.ones((1, 3)))
+        >>> samples.shape, samples.mean(axis=0).tolist()
+        ((10, 1, 3), [[1.0, 1.0, 1.0]])
     """
     num_blocks, block_size = split_into_blocks(num_samples)
     if masks not in ("stratified", "independent"):
@@ -54,28 +55,29 @@ def monte_carlo(
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
 
-    if part[1] > 1 and (num_blocks > 1 or num_samples % part[1]):
-        raise ValueError(f"{num_samples} samples do not split into {part[1]} parts")
-    part_size = block_size // part[1]
+    part_index, part_count = part
+    if part_count > 1 and (num_blocks > 1 or num_samples % part_count):
+        raise ValueError(f"{num_samples} samples do not split into {part_count} parts")
+    part_size = block_size // part_count
 
     @transparent_jit
-    def sample(key: jax.Array, *args: Any) -> Any:
-        sites, elements = find_sites(forward, key, args)
-        chunk = chunk_size or max(1, _CHUNK_ELEMENTS // elements)
+    def sample(key: jax.Array, *args: ArrayTree) -> ArrayTree:
+        masked = masked_forward(forward, key, args)
+        if not masked.sites and not masked.draws_noise():
+            raise ValueError(
+                "monte_carlo found no dropout with a rate above 0, and no other noise, so the "
+                "samples would all be equal. Dropout under `if train:` is not reached."
+            )
+        chunk = chunk_size or max(1, _CHUNK_ELEMENTS // masked.largest_input)
+        mask_shapes = [jax.ShapeDtypeStruct(site.shape, bool) for site in masked.sites]
+        one_sample = hoist(lambda _, key, kept: masked.call(key, kept), (), key, mask_shapes)
 
-        def with_masks(key: jax.Array, kept: list[jax.Array]) -> Any:
-            in_call_order = iter(kept)
-            return _call_with_dropout(forward, key, args, lambda site, x: next(in_call_order))
-
-        mask_shapes = [jax.ShapeDtypeStruct(site.shape, bool) for site in sites]
-        one_sample = hoist(with_masks, key, mask_shapes)
-
-        def one_block(block: jax.Array | int) -> Any:
+        def one_block(block: jax.Array | int) -> ArrayTree:
             mask_key, noise_key = jax.random.split(jax.random.fold_in(key, block))
             noise = jax.random.split(noise_key, block_size)
-            kept = draw_masks(mask_key, sites, block_size, masks)
+            kept = draw_masks(mask_key, masked.sites, block_size, masks)
             noise, kept = jax.tree.map(
-                lambda x: jax.lax.dynamic_slice_in_dim(x, part[0] * part_size, part_size),
+                lambda x: jax.lax.dynamic_slice_in_dim(x, part_index * part_size, part_size),
                 (noise, kept),
             )
             if chunk >= part_size:
@@ -88,40 +90,3 @@ def monte_carlo(
         return jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[:num_samples], blocks)
 
     return sample
-
-
-def find_sites(forward: Forward, key: jax.Array, args: tuple[Any, ...]) -> tuple[list[Site], int]:
-    """Return the dropout calls in order, and the size of the largest input to one."""
-    sites, sizes = [], [1]
-
-    def record(site: Site, x: jax.Array) -> jax.Array:
-        sites.append(site)
-        sizes.append(x.size)
-        return jnp.ones(site.shape, bool)
-
-    jax.eval_shape(lambda: _call_with_dropout(forward, key, args, record))
-    return sites, max(sizes)
-
-
-def _call_with_dropout(
-    forward: Forward,
-    key: jax.Array,
-    args: tuple[Any, ...],
-    mask_for: Callable[[Site, jax.Array], jax.Array],
-) -> Any:
-    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        layer = context.module
-        if not (isinstance(layer, nn.Dropout) and context.method_name == "__call__"):
-            return call(*args, **kwargs)
-        x = args[0] if args else kwargs["inputs"]
-        if layer.rate in (0, 1):
-            return x * (1 - layer.rate)
-        shared = {axis % x.ndim for axis in layer.broadcast_dims}
-        if x.ndim > 1:  # a vector is one example with no batch axis
-            shared.add(0)
-        shape = tuple(1 if axis in shared else size for axis, size in enumerate(x.shape))
-        return jnp.where(mask_for(Site(layer.rate, shape), x), x * (1 / (1 - layer.rate)), 0)
-
-    # An inner jit or scan would replay a cached trace, and its layers would miss their masks.
-    with nn.intercept_methods(intercept), jax.disable_jit():
-        return forward(key, *args)

@@ -1,71 +1,80 @@
-"""Partial evaluation: do the part of a function that ignores its arguments only once."""
+"""Partial evaluation: do the part of a function that ignores some arguments only once.
 
-from collections.abc import Callable, Iterable
-from typing import Any
+This leans on JAX's internals. Where those have changed, nothing is computed ahead.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import jax
-from jax.extend.core import JaxprEqn, Var
+import jax.numpy as jnp
+from chex import ArrayTree
+from jax.tree_util import Partial
+
+from babn_jax.xla import internals
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Stored, their results would take memory. Repeated, they are fused into their neighbours.
+_CHEAPER_TO_REPEAT = ("broadcast_in_dim", "iota")
 
 
-def transparent_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` that `hoist` can see into. Newer JAX inlines too late for that on `inline=True`."""
+def transparent_jit(function: Function) -> Function:
+    """`jax.jit` that is inlined as it is traced, so that `hoist` can take it apart."""
     early: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
-    return jax.jit(function, inline=early)
+    return cast(Function, jax.jit(function, inline=early))
 
 
-def hoist(function: Callable[..., Any], *example: Any) -> jax.tree_util.Partial:
-    """Compute all that `function` can without its arguments, and return the rest of it.
+def hoist(function: Callable[..., ArrayTree], fixed: ArrayTree, *example: ArrayTree) -> Partial:
+    """Compute all that `function(fixed, *args)` can without `args`, and return the rest of it.
 
-    The result takes arguments shaped like `example`. It is a pytree that holds the
-    values already computed, so it can enter a loop or be returned from `jax.jit`.
+    The result takes `args` shaped like `example`. It is a pytree that holds the values already
+    computed, so it can enter a loop or be returned from `jax.jit`.
 
-    >>> weights = jax.numpy.arange(3.0)
-    >>> rest = hoist(lambda x: x * (weights**2).sum(), 1.0)
+    >>> rest = hoist(lambda weights, x: x * (weights**2).sum(), jnp.arange(3.0), 1.0)
     >>> [float(value) for value in jax.tree.leaves(rest)], float(rest(2.0))
     ([5.0], 10.0)
     """
-    traced, output_shapes = jax.make_jaxpr(function, return_shape=True)(*example)
-    jaxpr = traced.jaxpr
-    arguments = list(jaxpr.invars)
-    varying = set(arguments)
-    early = []
-    for equation in jaxpr.eqns:
-        if varying.isdisjoint(_variables(equation.invars)):
-            early.append(equation)
-        else:
-            varying.update(equation.outvars)
+    if internals.still_works(_trial, "sampling repeats work that it could share, and is slower"):
+        return _split(function, fixed, *example)
+    return Partial(function, fixed)
 
-    # Dicts, not sets: a stable order lets the compilation cache recognise the program.
-    needed = dict.fromkeys(_variables(jaxpr.outvars))
-    late: list[JaxprEqn] = []
+
+def _split(function: Callable[..., ArrayTree], fixed: ArrayTree, *example: ArrayTree) -> Partial:
+    traced, shapes = jax.make_jaxpr(lambda *args: function(fixed, *args), return_shape=True)(
+        *example
+    )
+    jaxpr, constants = internals.opened(traced)
+    late_variables, early = set(jaxpr.invars), []
+    for equation in jaxpr.eqns:
+        # An effect, such as a callback, belongs to each call.
+        if equation.effects or not late_variables.isdisjoint(internals.variables(equation.invars)):
+            late_variables.update(equation.outvars)
+        else:
+            early.append(equation)
+
+    # A dict, not a set: a stable order lets the compilation cache recognise the program.
+    needed = dict.fromkeys(internals.variables(jaxpr.outvars))
+    late = []
     for equation in reversed(jaxpr.eqns):
-        # A stored broadcast would take memory, where a repeated one is fused away.
-        repeated = equation.primitive.name in ("broadcast_in_dim", "iota")
-        is_late = repeated or not varying.isdisjoint(equation.outvars)
-        if is_late and any(output in needed for output in equation.outvars):
-            late.insert(0, equation)
+        repeated = equation.primitive.name in _CHEAPER_TO_REPEAT
+        is_late = repeated or not late_variables.isdisjoint(equation.outvars)
+        if equation.effects or (is_late and any(output in needed for output in equation.outvars)):
+            late.append(equation)
             for output in equation.outvars:
                 needed.pop(output, None)
-            needed.update(dict.fromkeys(_variables(equation.invars)))
-    stored = [variable for variable in needed if variable not in varying]
+            needed.update(dict.fromkeys(internals.variables(equation.invars)))
+    stored = [variable for variable in needed if variable not in late_variables]
 
-    def evaluate(
-        inputs: list[Var], equations: list[JaxprEqn], outputs: list[Any], *values: Any
-    ) -> Any:
-        part = type(jaxpr)([], inputs, outputs, equations, debug_info=_unnamed(jaxpr))
-        return jax.core.eval_jaxpr(part, [], *values)
+    def rest(stored_values: list[jax.Array], *args: ArrayTree) -> ArrayTree:
+        known = zip([*stored, *jaxpr.invars], [*stored_values, *jax.tree.leaves(args)], strict=True)
+        outputs = internals.read(jaxpr.outvars, internals.run(late[::-1], dict(known), jaxpr))
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
-    def rest(values: list[jax.Array], *args: Any) -> Any:
-        outputs = evaluate(stored + arguments, late, jaxpr.outvars, *values, *jax.tree.leaves(args))
-        return jax.tree.unflatten(jax.tree.structure(output_shapes), outputs)
-
-    values = evaluate(list(jaxpr.constvars), early, stored, *traced.consts)
-    return jax.tree_util.Partial(rest, values)
+    return Partial(rest, internals.read(stored, internals.run(early, constants, jaxpr)))
 
 
-def _variables(atoms: Iterable[Any]) -> list[Var]:
-    return [atom for atom in atoms if isinstance(atom, Var)]
-
-
-def _unnamed(jaxpr: Any) -> Any:
-    return jaxpr.debug_info._replace(arg_names=None, result_paths=None)
+def _trial() -> jax.Array:
+    rest = _split(lambda weights, x: x * jnp.sum(weights), jnp.ones(3), 1.0)
+    (total,) = jax.tree.leaves(rest)
+    return rest(total.reshape(()))

@@ -1,31 +1,39 @@
 """How the work of sampling is cut up for a device."""
 
-import os
 from typing import NamedTuple
+
+import jax
+
+from babn_jax.xla.cores import usable_cores
+from babn_jax.xla.switch import is_tuned
+
+# How many values the largest activation of one vectorised pass may hold.
+_IN_CPU_CACHE, _ON_ACCELERATOR = 2**17, 2**24
+_SAMPLES_WORTH_TWO_CORES = 40
 
 
 class Tiling(NamedTuple):
     tile: int  # inputs in one call
     parts: int  # calls that share a block of samples
     chunk: int  # samples vectorised at a time within a call
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers: int  # calls that run at once
 
 
 def choose_tiling(
-    samples: int, activations: int, weights: int, on_cpu: bool, min_tile: int
+    samples: int, activations: int, weights: int, min_tile: int = 1, max_tile: int | None = None
 ) -> Tiling:
-    """Choose from the sizes of the largest activation (for one input) and the largest kernel.
-
-    >>> choose_tiling(50, activations=16 * 16 * 64, weights=9 * 64 * 64, on_cpu=True, min_tile=1)
-    Tiling(tile=1, parts=2, chunk=5)
-    """
-    # On a CPU a pass should fit the cache, unless reading the weights would then dominate.
-    passes = max(1, (max(2**17, weights) if on_cpu else 2**24) // activations)
+    """Choose from the sizes of the largest activation (for one input) and the largest kernel."""
+    for_cpu = is_tuned(jax.default_backend())
+    # A pass over a kernel that is larger than the cache should at least be worth reading it.
+    budget = max(_IN_CPU_CACHE, weights) if for_cpu else _ON_ACCELERATOR
+    passes = max(1, budget // activations)
     tile = max(min_tile, passes // samples)
-    # Two cores can then share a lone image. Each repeats the trunk, which only many samples dwarf.
-    parts = 2 if on_cpu and tile == 1 and samples >= 40 and samples % 2 == 0 else 1
+    tile = min(tile, max_tile or tile)
+    # Two cores can share the samples of one image, though each of them then runs the trunk.
+    halved = for_cpu and tile == 1 and samples >= _SAMPLES_WORTH_TWO_CORES and samples % 2 == 0
+    parts = 2 if halved else 1
     fitting = [n for n in range(1, samples + 1) if n <= max(1, 1.25 * passes / tile)]
-    return Tiling(tile, parts, max(n for n in fitting if samples // parts % n == 0))
+    chunk = max(n for n in fitting if samples // parts % n == 0)
+    # XLA spreads one small program poorly over a CPU's cores, so each core gets its own tile.
+    workers = max(jax.local_device_count(), usable_cores() if for_cpu else 1)
+    return Tiling(tile, parts, chunk, workers)

@@ -9,12 +9,13 @@ kernel, and 2% for a bfloat16 one.
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import DTypeLike
 
 from babn_jax.xla.hoisting import transparent_jit
 
@@ -31,14 +32,9 @@ class _Plan(NamedTuple):
     outputs: np.ndarray  # (patch + 2, patch)
 
 
+@transparent_jit  # so that layers of one shape are traced once
 def convolve_3x3(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolve NHWC `x` with an HWIO `kernel` at stride 1, keeping the size."""
-    with jax.disable_jit(False):  # `monte_carlo` switches it off, but no dropout lies in here
-        return _traced_once(x, kernel)
-
-
-@transparent_jit
-def _traced_once(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _convolve_samples(x, _transform_kernel(kernel, _plan(x.shape[1])))
 
 
@@ -51,7 +47,7 @@ def _convolve_samples(x: jax.Array, transformed_kernel: jax.Array) -> jax.Array:
 def _samples_as_batch(
     size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array
 ) -> tuple[jax.Array, bool]:
-    """Fold a mapped axis into the batch. Left outside, it costs two transposes a product."""
+    """Under `vmap`, fold the mapped axis into the batch. That saves two transposes."""
     if mapped[1]:
         return jax.vmap(_convolve_samples.fun, (0 if mapped[0] else None, 0))(x, kernel), True
     y = _convolve_samples(lax.collapse(x, 0, 2), kernel)
@@ -89,7 +85,9 @@ def _backward(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Ar
     plan, size = _plan(x.shape[1]), _tile_size(x, kernel)
     transformed = _transform_kernel(_reverse(kernel), plan)
 
-    def one_tile(index: jax.Array, so_far: tuple[jax.Array, jax.Array]) -> Any:
+    def one_tile(
+        index: jax.Array, so_far: tuple[jax.Array, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
         x_tile, dy_tile = (lax.dynamic_slice_in_dim(whole, index * size, size) for whole in (x, dy))
         spread_dy = _spread(dy_tile, plan.inputs, plan.patch, kernel.dtype)
         spread_x = _spread(x_tile, plan.outputs, plan.patch, kernel.dtype)
@@ -112,7 +110,7 @@ def _reverse(kernel: jax.Array) -> jax.Array:
 
 
 def _tile_size(x: jax.Array, kernel: jax.Array) -> int:
-    """Split the batch so that a tile's transforms stay in the cache, yet outweigh the kernel's."""
+    """Images at a time: few enough for the cache, and enough to repay reading the kernel."""
     patch = _plan(x.shape[1]).patch
     windows = math.ceil(x.shape[1] / patch) * math.ceil(x.shape[2] / patch)
     most = max(1, max(64, min(kernel.shape[2:])) // windows)
@@ -137,7 +135,8 @@ def _plan(height: int) -> _Plan:
         """A polynomial's values at the points, then at infinity."""
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
-    # Moving these denominators into the kernel leaves short, exact fractions for the activations.
+    # Interpolation divides by these gaps. The kernel's matrix does that, so that the activations'
+    # matrix holds only short fractions, which float32 represents exactly.
     gaps = np.abs(points[:, None] - points + np.eye(patch + 1)).prod(axis=1)
     scale = np.append(gaps, 1)[:, None]
     inputs = np.round(np.linalg.inv(evaluation(patch + 2)).T * scale, 10)
@@ -152,13 +151,14 @@ def _along_both_axes(matrix: np.ndarray, x: jax.Array) -> jax.Array:
     return jnp.tensordot(np.kron(matrix, matrix).astype(np.float32), x, 1)
 
 
-def _spread(x: jax.Array, matrix: np.ndarray, patch: int, dtype: Any) -> jax.Array:
+def _spread(x: jax.Array, matrix: np.ndarray, patch: int, dtype: DTypeLike) -> jax.Array:
     """Apply `matrix` along both axes of every window. Returns (points, windows, channels)."""
     window = matrix.shape[1]
     border = (window - patch) // 2
     padding = [(border, border + -size % patch) for size in x.shape[1:3]]
     x = lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
-    # Columns, then rows, which the first stack moves up by one. Only the second pass rounds.
+    # The first pass mixes the columns. It adds a leading axis, so in the second axis 2 is the rows.
+    # Only the second pass rounds to `dtype`.
     for rounded in (jnp.float32, dtype):
         last = x.shape[2] - window + 1
         parts = [lax.slice_in_dim(x, i, i + last, patch, axis=2) for i in range(window)]
@@ -176,7 +176,7 @@ def _gather(products: jax.Array, plan: _Plan, shape: Sequence[int]) -> jax.Array
 
 
 def _mix(
-    matrix: np.ndarray, parts: Sequence[jax.Array], axis: int, dtype: Any = jnp.float32
+    matrix: np.ndarray, parts: Sequence[jax.Array], axis: int, dtype: DTypeLike = jnp.float32
 ) -> jax.Array:
     """Stack the combinations of `parts` that the rows of a small, sparse `matrix` give."""
     rows = [

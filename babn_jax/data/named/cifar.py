@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from babn_jax.data.examples import Dataset, join_parts
+from babn_jax.data.examples import Dataset, Examples, join_parts
 from babn_jax.data.named.download import download
 from babn_jax.errors import BabnError
 
@@ -68,7 +68,7 @@ def read_cifar(path: Path) -> Dataset:
             raise BabnError(f"{path} is not the binary version of CIFAR: it lacks {name}.")
     names = files[layout.names].decode(errors="replace").split()
 
-    def parse(*parts: str) -> tuple[np.ndarray, np.ndarray]:
+    def parse(*parts: str) -> Examples:
         width = layout.label_bytes + 3 * 32 * 32
         for part in parts:
             if not files[part] or len(files[part]) % width:
@@ -79,7 +79,8 @@ def read_cifar(path: Path) -> Dataset:
         labels = records[:, layout.label_bytes - 1].astype(np.int32)
         if labels.max() >= len(names):
             raise BabnError(f"{path} has labels beyond the {len(names)} names in {layout.names}.")
-        return records[:, layout.label_bytes :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels
+        planes = records[:, layout.label_bytes :].reshape(-1, 3, 32, 32)
+        return Examples(planes.transpose(0, 2, 3, 1), labels)
 
     return join_parts(parse(*layout.train), parse(layout.test), names)
 

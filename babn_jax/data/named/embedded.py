@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from babn_jax.data.examples import Dataset, join_parts
+from babn_jax.data.examples import Dataset, Examples, join_parts
 
 DIGIT_SIDE = 16
 
@@ -21,10 +21,8 @@ def digits() -> Dataset:
         top, left = random.randint(0, 32 - DIGIT_SIDE + 1, 2)
         canvas[top : top + DIGIT_SIDE, left : left + DIGIT_SIDE] = np.asarray(digit)[..., None]
     test, train = np.split(random.permutation(len(images)), [360])
-    labels = source.target.astype(np.int32)
-    return join_parts(
-        (images[train], labels[train]), (images[test], labels[test]), list("0123456789")
-    )
+    examples = Examples(images, source.target.astype(np.int32))
+    return join_parts(examples.take(train), examples.take(test), list("0123456789"))
 
 
 def gap_noise(x: np.ndarray) -> np.ndarray:
@@ -36,8 +34,8 @@ def gap(points: int, seed: int) -> Dataset:
     """A noisy sine with no data between -1 and 1, and 1,000 more such points for testing."""
     random = np.random.RandomState(seed)
 
-    def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(count: int) -> Examples:
         x = random.uniform(1, 4, count) * np.resize([-1, 1], count)
-        return x[:, None], np.sin(x) + random.normal(0, gap_noise(x))
+        return Examples(x[:, None], np.sin(x) + random.normal(0, gap_noise(x)))
 
     return join_parts(draw(points), draw(1000))

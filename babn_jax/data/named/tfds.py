@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 
 from babn_jax.config import Data
-from babn_jax.data.examples import TEST, TRAIN, VALIDATION, Dataset, Examples
+from babn_jax.data.examples import Dataset, Examples, Use
 from babn_jax.data.pictures.reading import fit_array
 from babn_jax.errors import BabnError
 
@@ -17,7 +17,9 @@ def read_tfds(name: str, data: Data) -> Dataset:
     try:
         import tensorflow_datasets as tfds
     except ImportError:
-        raise BabnError("tfds: sources need an extra: pip install 'babn-jax[tfds]'") from None
+        raise BabnError(
+            "A tfds: source needs this package installed with its extra 'tfds'."
+        ) from None
     try:
         builder = tfds.builder(name)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
@@ -26,7 +28,7 @@ def read_tfds(name: str, data: Data) -> Dataset:
         if importlib.util.find_spec("tensorflow") is None:
             raise BabnError(
                 f"'{name}' is not prepared yet, and preparing it needs TensorFlow: "
-                "pip install 'babn-jax[tfds-prepare]'"
+                "install this package with its extra 'tfds-prepare'."
             )
         builder.download_and_prepare(file_format="array_record")
     if not {"image", "label"} <= set(builder.info.features):
@@ -38,14 +40,14 @@ def read_tfds(name: str, data: Data) -> Dataset:
             f"'{name}' would take over 16 GiB of memory. Export it as class folders, which stream."
         )
 
-    images, labels, roles = [], [], []
-    for part, role in {"train": TRAIN, "validation": VALIDATION, "test": TEST}.items():
+    images, labels, uses = [], [], []
+    for part, use in {"train": Use.TRAIN, "validation": Use.VALIDATION, "test": Use.TEST}.items():
         if part not in builder.info.splits:
             continue
         by_index = builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD
         if not by_index and importlib.util.find_spec("tensorflow") is None:
             raise BabnError(
-                f"'{name}' is stored as TFRecord, which needs TensorFlow: pip install 'babn-jax[tfds-prepare]'"
+                f"'{name}' is stored as TFRecord, which needs TensorFlow. Install the extra 'tfds-prepare'."
             )
         for record in (
             builder.as_data_source(part) if by_index else tfds.as_numpy(builder.as_dataset(part))
@@ -53,6 +55,6 @@ def read_tfds(name: str, data: Data) -> Dataset:
             if record["label"] >= 0:  # some test parts withhold their labels
                 images.append(fit_array(record["image"], data))
                 labels.append(record["label"])
-                roles.append(role)
+                uses.append(use)
     examples = Examples(np.stack(images), np.array(labels, np.int32))
-    return Dataset(examples, np.array(roles), tuple(builder.info.features["label"].names))
+    return Dataset(examples, np.array(uses), tuple(builder.info.features["label"].names))

@@ -9,7 +9,7 @@ import numpy as np
 from babn_jax.config import Data
 from babn_jax.console import progress, say, show_table
 from babn_jax.data.csv_files import name_key
-from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
+from babn_jax.data.examples import Dataset, Examples, Use
 from babn_jax.data.pictures.lists import Entry, list_csv, list_folder
 from babn_jax.data.pictures.reading import (
     PictureFiles,
@@ -33,8 +33,8 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
         )
     if not entries:
         raise BabnError(f"{some(sources)} has no labelled pictures.")
-    if not for_training and any(entry.role == TEST for entry in entries):
-        entries = [entry for entry in entries if entry.role == TEST]
+    if not for_training and any(entry.use == Use.TEST for entry in entries):
+        entries = [entry for entry in entries if entry.use == Use.TEST]
     entries, digests = _readable(_one_spelling(entries))
     notes: tuple[str, ...] = ()
     if for_training:
@@ -59,7 +59,7 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
         _groups(entries, digests),
     )
     return Dataset(
-        examples, np.array([entry.role for entry in entries]), tuple(class_names.tolist()), notes
+        examples, np.array([entry.use for entry in entries]), tuple(class_names.tolist()), notes
     )
 
 
@@ -67,7 +67,7 @@ def _one_spelling(entries: list[Entry]) -> list[Entry]:
     """Give each class the spelling of the original data, and report names that additions bring."""
     spellings: dict[str, str] = {}
     for entry in entries:
-        if entry.role != TRAIN_ONLY:
+        if entry.use != Use.TRAIN_ONLY:
             spellings.setdefault(name_key(entry.label), entry.label)
     known = len(spellings)
     entries = [
@@ -106,7 +106,7 @@ def _in_usable_classes(entries: list[Entry], digests: np.ndarray) -> list[int]:
     trainable = {
         (entry.label, key)
         for entry, key in zip(entries, digests, strict=True)
-        if entry.role in (TRAIN, TRAIN_ONLY)
+        if entry.use in (Use.TRAIN, Use.TRAIN_ONLY)
     }
     sizes = collections.Counter(label for label, _ in trainable)
     if untrained := sorted({entry.label for entry in entries} - set(sizes)):
@@ -127,20 +127,18 @@ def _in_usable_classes(entries: list[Entry], digests: np.ndarray) -> list[int]:
 
 
 def _describe(entries: list[Entry], digests: np.ndarray) -> None:
-    counts = collections.Counter((entry.label, entry.role) for entry in entries)
+    counts = collections.Counter((entry.label, entry.use) for entry in entries)
     labels = sorted({label for label, _ in counts})
     titles = {
-        TRAIN: "pictures",
-        TRAIN_ONLY: "added, to train on only",
-        VALIDATION: "val",
-        TEST: "test",
+        Use.TRAIN: "pictures",
+        Use.TRAIN_ONLY: "added, to train on only",
+        Use.VALIDATION: "val",
+        Use.TEST: "test",
     }
-    roles = [role for role in titles if any(counts[label, role] for label in labels)]
+    uses = [use for use in titles if any(counts[label, use] for label in labels)]
     say(f"Found {len(entries)} pictures in {len(labels)} classes.")
-    rows = [
-        [label, *(counts[label, role] for role in roles)] for label in labels[:_MAX_CLASSES_SHOWN]
-    ]
-    show_table(["class", *(titles[role] for role in roles)], rows)
+    rows = [[label, *(counts[label, use] for use in uses)] for label in labels[:_MAX_CLASSES_SHOWN]]
+    show_table(["class", *(titles[use] for use in uses)], rows)
 
     copies = collections.defaultdict(list)
     for entry, key in zip(entries, digests, strict=True):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from babn_jax.console import say
 from babn_jax.data.csv_files import Sheet, name_key, open_sheet
-from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION
+from babn_jax.data.examples import Use
 from babn_jax.data.pictures.own_answers import holds_only_answers
 from babn_jax.data.pictures.reading import find_pictures
 from babn_jax.errors import BabnError, some
@@ -18,17 +18,17 @@ SUGGESTED = "suggested_by"
 
 _CHOSEN_BY_A_MODEL = SUGGESTED, "decision"  # `predict` writes its guesses as labels
 _GROUP_NAME = re.compile(r"(group|patient|subject|lot)[_-]?(id|no|number)?")
-_ROLES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
+_USES = {
+    **dict.fromkeys(("train", "training"), Use.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), Use.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Use.TEST),
 }
 
 
 class Entry(NamedTuple):
     path: Path
     label: str
-    role: int
+    use: Use
     group: str = ""
 
 
@@ -36,10 +36,10 @@ def list_folder(folder: Path) -> list[Entry]:
     places = [path.relative_to(folder).parts for path in find_pictures(folder)]
     # A class may be called "train", but then its pictures lie directly inside.
     parts = {
-        place[0]: _ROLES[word]
+        place[0]: _USES[word]
         for place in places
         for word in re.findall("[a-z]+", place[0].lower())
-        if len(place) > 2 and word in _ROLES
+        if len(place) > 2 and word in _USES
     }
     others = sorted({place[0] for place in places if len(place) > 1} - set(parts))
     if len(parts) == 1 and others:
@@ -56,7 +56,7 @@ def list_folder(folder: Path) -> list[Entry]:
     for place in places:
         if len(place) > depth + 1 and (place[0] in parts or not parts):
             entries.append(
-                Entry(folder.joinpath(*place), place[depth].strip(), parts.get(place[0], TRAIN))
+                Entry(folder.joinpath(*place), place[depth].strip(), parts.get(place[0], Use.TRAIN))
             )
         else:
             unplaced.append(Path(*place))
@@ -88,13 +88,13 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
                 continue
             if not name:
                 raise BabnError(f"Line {row.line} of {path} has a label but no path.")
-            if part and name_key(part) not in _ROLES:
+            if part and name_key(part) not in _USES:
                 raise BabnError(
                     f"Line {row.line} of {path}: the split is '{part}', not train, val or test."
                 )
-            role = _ROLES[name_key(part)] if part else TRAIN_ONLY if train_only else TRAIN
-            role = TRAIN_ONLY if any(row.cells[at] for at in marks) else role
-            entries.append(Entry(_locate(name, path), label, role, name_key(group)))
+            use = _USES[name_key(part)] if part else Use.TRAIN_ONLY if train_only else Use.TRAIN
+            use = Use.TRAIN_ONLY if any(row.cells[at] for at in marks) else use
+            entries.append(Entry(_locate(name, path), label, use, name_key(group)))
     if sheet.column("decision") is not None:
         say(f"Every label in {path} counts as checked. Empty those that are still a model's guess.")
     if unlabelled:

@@ -162,3 +162,11 @@ class PictureFiles:
     @property
     def nbytes(self) -> int:
         return len(self) * 3 * self.data.image_size**2
+
+
+Pictures = np.ndarray | PictureFiles
+
+
+def fit_arrays(images: Pictures, data: Data) -> np.ndarray:
+    """Read the pictures if they are files, and bring them all to the model's size."""
+    return np.stack([fit_array(image, data) for image in np.asarray(images)])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from babn_jax.config import Config
-from babn_jax.data.examples import TEST, TRAIN, Dataset, Examples
+from babn_jax.data.examples import Dataset, Examples, Use
 from babn_jax.data.named import embedded
 from babn_jax.data.splits import Splits, split
 from babn_jax.data.tables.columns import read_training_table
@@ -17,11 +17,13 @@ from babn_jax.errors import BabnError
 def read_regression(config: Config) -> tuple[Encoding, Splits]:
     if len(config.data.sources) > 1:
         raise BabnError("Regression takes one table as its data.")
+    if not config.data.sources:
+        raise BabnError("This config names no table. Pass --data TABLE.csv.")
     (source,) = config.data.sources
     if source == "gap":
-        examples, roles, *_ = embedded.gap(config.data.gap_points, config.seed)
+        examples, uses, *_ = embedded.gap(config.data.gap_points, config.seed)
         return encode_and_split(
-            {"x": examples.inputs[:, 0]}, "y", examples.targets, roles == TEST, config
+            {"x": np.ravel(examples.inputs)}, "y", examples.targets, uses == Use.TEST, config
         )
     if config.data.target is None:
         raise BabnError("A table needs --target COLUMN.")
@@ -34,8 +36,8 @@ def encode_and_split(
 ) -> tuple[Encoding, Splits]:
     """Split the rows, and scale them by the training rows alone. Targets keep their units."""
     rows = Examples(np.arange(len(targets)), targets)
-    splits = split(Dataset(rows, np.where(is_test, TEST, TRAIN)), config.data, config.seed)
-    trained = splits.train.inputs
+    splits = split(Dataset(rows, np.where(is_test, Use.TEST, Use.TRAIN)), config.data, config.seed)
+    trained = np.asarray(splits.train.inputs)
     encoding = Encoding(
         features=tuple(fit_column(name, values[trained]) for name, values in columns.items()),
         target=fit_column(target, targets[trained], is_target=True),

@@ -1,20 +1,17 @@
-"""The regression network: several dropout MLPs side by side, each giving a mean and a variance."""
+"""The network for tables: several dropout MLPs side by side, each giving a mean and a variance."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from babn_jax.config import Model
+from babn_jax.models.contract import Gaussians, TableBackbone
 from babn_jax.models.dropout import QuickDropout
 
-_SMALLEST_DEVIATION = 1e-3  # of the target's own; it keeps the loss finite on noiseless data
-
-
-class Gaussians(NamedTuple):
-    means: jax.Array  # (N, members)
-    variances: jax.Array  # (N, members)
+# As a share of the target's deviation. It keeps the loss finite on data without noise.
+_SMALLEST_DEVIATION = 1e-3
 
 
 class MemberDense(nn.Module):
@@ -51,3 +48,11 @@ class MLP(nn.Module):
             x = dropout(x.swapaxes(0, 1)).swapaxes(0, 1)
         means, spreads = MemberDense(2, gain=0.1)(x).T
         return Gaussians(means, (nn.softplus(spreads) + _SMALLEST_DEVIATION) ** 2)
+
+
+def network(model: Model) -> MLP:
+    activation = {"relu": nn.relu, "silu": nn.silu}[model.activation]
+    return MLP(model.widths, model.members, model.dropout_rate, activation, model.input_gain)
+
+
+BACKBONE = TableBackbone("mlp", network, settings=("widths", "members", "activation", "input_gain"))

@@ -1,5 +1,6 @@
 """A wide, shallow backbone that learns most of what it can in ten epochs."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import flax.linen as nn
@@ -7,11 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from babn_jax.config import Model
 from babn_jax.models.abn import Stages
-from babn_jax.models.layers import Chain, Conv, Dropout, Mode, halve
-from babn_jax.xla.arithmetic import convolve
+from babn_jax.models.contract import Arrays, Backbone
+from babn_jax.models.layers import Chain, Conv, Dropout, Mode
+from babn_jax.xla.arithmetic import FLOAT32
 
 _STEM_SHAPE = (2, 2, 3, 24)
+_WHITENING = "constants/trunk/blocks_0/whitening"
 
 
 class WhiteningStem(nn.Module):
@@ -21,7 +25,7 @@ class WhiteningStem(nn.Module):
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         kernel = self.variable("constants", "whitening", jnp.zeros, _STEM_SHAPE)
         # Whitening amplifies small differences between pixels, which bfloat16 would lose.
-        return nn.silu(convolve(x, kernel.value, 1, 1, "float32"))
+        return nn.silu(FLOAT32.convolve(x, kernel.value))
 
 
 def whitening_kernel(images: np.ndarray, floor: float) -> np.ndarray:
@@ -57,26 +61,31 @@ class Group(nn.Module):
             return conv(self.dropout(conv(x, "conv2"), mode), "conv3")
 
         x = conv(x, "conv1", pool=self.pool in ("halve", "halve_then_global"))
+        halve = mode.arithmetic.max_pool_2x2
         x = x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
         return x.max(axis=(1, 2), keepdims=True) if self.pool == "halve_then_global" else x
 
 
-def shallow(
-    widths: tuple[int, ...], pooled_attention: bool, trunk_dropout: Dropout, branch_dropout: Dropout
-) -> Stages:
+def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
     """Build the stages from the widths of the trunk's groups, then attention, then perception."""
-    if len(widths) < 3:
+    if len(model.widths) < 3:
         raise ValueError("widths needs at least three numbers: trunk, attention, perception")
-    *trunk, attention, perception = widths
+    *trunk, attention, perception = model.widths
     return Stages(
         Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
-        Group(attention, branch_dropout, "pair_only" if pooled_attention else "none"),
+        Group(attention, branch_dropout, "pair_only" if model.pooled_attention else "none"),
         Group(perception, branch_dropout, "halve_then_global"),
     )
 
 
+def _fit_whitening(variables: Arrays, sample: Callable[[], np.ndarray], model: Model) -> Arrays:
+    if model.start_from:  # the other weights were trained behind that run's stem
+        return variables
+    return variables | {_WHITENING: whitening_kernel(sample(), model.whitening_floor)}
+
+
 def _enlarge(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """Undo the change of size that `halve` made to an array of this shape."""
+    """Undo the change of size that a 2x2 pool made to an array of this shape."""
     odd = [(0, 0), (0, shape[1] % 2), (0, shape[2] % 2), (0, 0)]
     return jnp.pad(x.repeat(2, axis=1).repeat(2, axis=2), odd, "edge")
 
@@ -88,3 +97,11 @@ def _partial_identity(
     kernel = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
     identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(shape[2], shape[3]))
     return jnp.where(jnp.arange(shape[3])[None, None, None] < shape[2], identity, kernel)
+
+
+BACKBONE = Backbone(
+    "shallow",
+    stages,
+    settings=("widths", "pooled_attention", "whitening_floor"),
+    adjust_weights=_fit_whitening,
+)

@@ -1,19 +1,14 @@
-"""The backbones that normalise before they convolve: Wide ResNet and DenseNet-BC."""
+"""Wide ResNet for CIFAR, of depth 6n+4. `width` is its widening factor."""
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
+from babn_jax.config import Model
 from babn_jax.models.abn import Stages
-from babn_jax.models.layers import Chain, Conv, Dropout, Mode, Norm
-
-
-class Activate(nn.Module):
-    """Batch norm and ReLU."""
-
-    @nn.compact
-    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        return nn.relu(Norm(x.shape[-1], name="norm")(x, mode))
+from babn_jax.models.contract import Backbone
+from babn_jax.models.layers import Chain, Conv, Dropout, Mode
+from babn_jax.models.preactivation import TORCH_LAYERS, Activate, blocks_per_stage
+from babn_jax.models.torch_names import Place, StateDict, TorchFormat, count_blocks, kernel_shape
 
 
 class WideBlock(nn.Module):
@@ -31,32 +26,13 @@ class WideBlock(nn.Module):
         return x + y
 
 
-class DenseLayer(nn.Module):
-    growth: int
-    dropout: Dropout
-
-    @nn.compact
-    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        y = nn.relu(Conv(4 * self.growth, 1, name="conv1")(Activate(name="input")(x, mode), mode))
-        y = Conv(self.growth, 3, norm=False, name="conv2")(self.dropout(y, mode), mode)
-        return jnp.concatenate([x, y], axis=-1)
-
-
-class Transition(nn.Module):
-    """Halves the channels, the height and the width."""
-
-    @nn.compact
-    def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        # Averaging commutes with a 1x1 convolution, and is cheaper first.
-        x = nn.avg_pool(Activate(name="input")(x, mode), (2, 2), (2, 2))
-        return Conv(x.shape[-1] // 2, 1, norm=False, name="conv1")(x, mode)
-
-
-def wide_resnet(depth: int, factor: int, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
-    count = _blocks_per_stage(depth)
+def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
+    count = blocks_per_stage(model.depth)
 
     def stage(width: int, stride: int, dropout: Dropout) -> list[nn.Module]:
-        return [WideBlock(width * factor, step, dropout) for step in [stride] + [1] * (count - 1)]
+        return [
+            WideBlock(width * model.width, step, dropout) for step in [stride] + [1] * (count - 1)
+        ]
 
     trunk = [Chain(stage(16, 1, trunk_dropout)), Chain(stage(32, 2, trunk_dropout))]
     return Stages(
@@ -66,19 +42,25 @@ def wide_resnet(depth: int, factor: int, trunk_dropout: Dropout, branch_dropout:
     )
 
 
-def densenet(depth: int, growth: int, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
-    def block(dropout: Dropout) -> list[nn.Module]:
-        return [DenseLayer(growth, dropout) for _ in range(_blocks_per_stage(depth))]
-
-    trunk = [Chain([*block(trunk_dropout), Transition()]) for _ in range(2)]
-    return Stages(
-        Chain([Conv(2 * growth, 3, norm=False), *trunk]),
-        Chain(block(branch_dropout)),
-        Chain([*block(branch_dropout), Activate()]),
-    )
+def _recognise(state: StateDict) -> dict[str, object] | None:
+    if not (count := count_blocks(state, "block1.layer.")):
+        return None
+    outputs, *_ = kernel_shape(state, "block1.layer.0.conv1.weight")
+    return {"model.depth": 6 * count + 4, "model.width": outputs // 16}
 
 
-def _blocks_per_stage(depth: int) -> int:
-    if depth < 10 or depth % 6 != 4:
-        raise ValueError(f"this backbone's depth is 6n+4 (10, 16, 22, 28, ..., 100), not {depth}")
-    return (depth - 4) // 6
+def _torch_name(place: Place, model: Model) -> str:
+    if place.stage == 0:
+        return "conv1"
+    if place.layer == "norm":  # closes the perception stage
+        return "bn1"
+    return f"{place.prefix}block{place.stage or 3}.layer.{place.block}.{TORCH_LAYERS[place.layer]}"
+
+
+BACKBONE = Backbone(
+    "wide_resnet",
+    stages,
+    settings=("depth", "width"),
+    torch_format=TorchFormat(_recognise, _torch_name),
+    random_head=True,
+)

@@ -4,6 +4,7 @@ import collections
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,36 +24,26 @@ from babn_jax.errors import BabnError
 from babn_jax.files import replacing
 from babn_jax.report.overlays import overlay
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.predictor import Prediction
+from babn_jax.tasks.contract import PredictRequest
 from babn_jax.trust.error_bound import Bound
 from babn_jax.trust.gates import describe_bound
 from babn_jax.uncertainty.branches import BRANCH_NAMES
+from babn_jax.uncertainty.prediction import Prediction
 
-ANSWER_COLUMNS = (
-    "label",
-    "confidence",
-    "entropy",
-    "aleatoric",
-    "epistemic",
-    "branch",
-    "decision",
-    "reason",
-)
+_NUMBERS = "confidence", "entropy", "aleatoric", "epistemic"
+ANSWER_COLUMNS = "label", *_NUMBERS, "branch", "decision", "reason"
 _MAX_OVERLAY_SIDE = 1024
 
-Batch = tuple[Sequence[Path], list[np.ndarray | UnreadablePicture], Prediction | None]
-"""Paths, what reading each gave, and the answers for those that were readable."""
+
+class AnsweredFiles(NamedTuple):
+    paths: Sequence[Path]
+    images: list[np.ndarray | UnreadablePicture]
+    prediction: Prediction | None  # for those that were readable
 
 
-def predict_pictures(
-    run: Classifier,
-    inputs: Sequence[Path],
-    out: Path,
-    maps: Path | None,
-    batch_size: int | None,
-    max_error: float | None,
-) -> int:
+def predict_pictures(run: Classifier, request: PredictRequest) -> int:
     """Write the decisions, and return how many files were unreadable."""
+    inputs, out, maps, batch_size, max_error = request
     bound = run.gates.bound(run.config.predict.max_error if max_error is None else max_error)
     if maps and not run.config.model.attention:
         raise BabnError("This model has no attention branch, so it draws no maps.")
@@ -63,15 +54,23 @@ def predict_pictures(
         for batch, images, prediction in answer_files(run, paths, batch_size):
             rows = iter(answer_rows(run, prediction, bound) if prediction else ())
             for path, image in zip(batch, images, strict=True):
-                failed = isinstance(image, UnreadablePicture)
-                row = (
-                    [""] * 6 + ["review", f"unreadable: {image.cause}"]
-                    if isinstance(image, UnreadablePicture)
-                    else next(rows)
-                )
-                add([str(path), *row])
-                counts["unreadable" if failed else row[-1] or "accepted"] += 1
-            if maps and prediction:
+                if isinstance(image, UnreadablePicture):
+                    add(
+                        [
+                            str(path),
+                            "",
+                            *[""] * len(_NUMBERS),
+                            "",
+                            "review",
+                            f"unreadable: {image.cause}",
+                        ]
+                    )
+                    counts["unreadable"] += 1
+                else:
+                    *answer, reason = next(rows)
+                    add([str(path), *answer, reason])
+                    counts[reason or "accepted"] += 1
+            if maps and prediction and prediction.attention_map is not None:
                 readable = [
                     path
                     for path, image in zip(batch, images, strict=True)
@@ -110,7 +109,7 @@ def collect_pictures(inputs: Sequence[Path], skip: Path | None = None) -> list[s
 
 def answer_files(
     run: Classifier, paths: Sequence[str], batch_size: int | None = None
-) -> Iterator[Batch]:
+) -> Iterator[AnsweredFiles]:
     def read(path: Path) -> np.ndarray | UnreadablePicture:
         try:
             return read_picture(path, run.config.data)
@@ -123,12 +122,14 @@ def answer_files(
             batch = [Path(path) for path in paths[start : start + size]]
             images = in_parallel(read, batch)
             readable = [image for image in images if isinstance(image, np.ndarray)]
-            yield batch, images, run.predict(np.stack(readable)) if readable else None
+            yield AnsweredFiles(
+                batch, images, run.predict(np.stack(readable)) if readable else None
+            )
             show(start + len(batch))
 
 
 def answer_rows(run: Classifier, prediction: Prediction, bound: Bound) -> Iterator[list[str]]:
-    numbers = np.stack([getattr(prediction, name) for name in ANSWER_COLUMNS[1:5]], axis=1)
+    numbers = np.stack([getattr(prediction, name) for name in _NUMBERS], axis=1)
     reasons = run.gates.reasons(prediction, bound)
     for label, values, branch, reason in zip(
         prediction.label, numbers, prediction.branch, reasons, strict=True
@@ -144,7 +145,7 @@ def answer_rows(run: Classifier, prediction: Prediction, bound: Bound) -> Iterat
 
 
 def overlay_name(path: Path) -> str:
-    """The folder and the name, to recognise it by, and a digest of the whole path, to keep it apart."""
+    """The picture's folder and name, for a person to read, and a digest that makes it unique."""
     whole = path.absolute()
     readable = (
         f"{whole.parent.name}_{whole.name}".lstrip("._")

@@ -3,21 +3,19 @@
 import re
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from babn_jax.config import IMAGENET_MEAN, IMAGENET_STD, Config
+from babn_jax.config import Config
 from babn_jax.console import say
 from babn_jax.errors import BabnError, some
-from babn_jax.models.backbones.resnet import IMAGENET_BLOCKS
-from babn_jax.models.build import build_classifier
-from babn_jax.models.torch_names import from_torch_layout, torch_name
+from babn_jax.models.build import BACKBONES, build_classifier
+from babn_jax.models.contract import Arrays, Backbone
+from babn_jax.models.torch_names import StateDict, TorchFormat, from_torch_layout, kernel_shape
 from babn_jax.runs import folder as files
 from babn_jax.runs.arrays import save_arrays
 from babn_jax.tasks.classification.initial_weights import variable_shapes
 
-StateDict = dict[str, np.ndarray]
 NOTE = (
     "These imported weights run without dropout and are not calibrated. Entropy shows ambiguity "
     "between classes, but not what the model has never seen. babn train --start-from adds both."
@@ -39,7 +37,9 @@ def read_checkpoint(path: Path) -> StateDict:
     try:
         import torch
     except ImportError:
-        raise BabnError("import-torch needs an extra: pip install 'babn-jax[torch]'") from None
+        raise BabnError(
+            "import-torch needs this package installed with its extra 'torch'."
+        ) from None
     try:
         with warnings.catch_warnings(action="ignore"):
             stored = torch.load(path, map_location="cpu", weights_only=True)
@@ -63,13 +63,14 @@ def import_state_dict(
         for name, value in state.items()
         if not name.endswith("num_batches_tracked")
     }
-    config, num_classes = _infer(state)
+    config, torch_format = _recognise(state)
+    num_classes, *_ = kernel_shape(state, f"{torch_format.classifier}.weight")
     class_names = tuple(map(str, range(num_classes))) if class_names is None else class_names
     if len(set(class_names)) != num_classes or len(class_names) != num_classes:
         raise BabnError(
             f"The model has {num_classes} classes, and the file has {len(set(class_names))} different names."
         )
-    variables = _convert(state, config, num_classes)
+    variables = _convert(state, config, torch_format, num_classes)
     if (workdir / files.SETTINGS).exists():
         raise BabnError(f"{workdir} already holds a run. Choose another --workdir.")
     files.check_same_config(workdir, config)
@@ -83,73 +84,35 @@ def import_state_dict(
     say(NOTE)
 
 
-def _infer(state: StateDict) -> tuple[Config, int]:
-    def blocks(prefix: str) -> int:
-        return len(
-            {
-                match[1]
-                for name in state
-                if (match := re.match(rf"{re.escape(prefix)}(\d+)\.", name))
-            }
-        )
-
-    def shape(name: str) -> tuple[int, ...]:
-        if name not in state or state[name].ndim < 2:
-            raise BabnError(f"The checkpoint lacks the weights {name}.")
-        return state[name].shape
-
+def _recognise(state: StateDict) -> tuple[Config, TorchFormat]:
     if any(re.search(r"layer\d\.\d+\.(se|fc)", name) for name in state):
         raise BabnError("This is an SE-ResNet, which babn-jax does not have.")
-    fields: dict[str, Any]
-    if count := blocks("stage_1.stage_1_bottleneck_"):
-        outputs, per_group, *_ = shape("stage_1.stage_1_bottleneck_0.conv_conv.weight")
-        fields = {"backbone": "resnext", "depth": 9 * count + 2, "width": outputs // per_group}
-    elif count := blocks("dense1."):
-        fields = {
-            "backbone": "densenet",
-            "depth": 6 * count + 4,
-            "width": shape("dense1.0.conv2.weight")[0],
-        }
-    elif count := blocks("block1.layer."):
-        fields = {
-            "backbone": "wide_resnet",
-            "depth": 6 * count + 4,
-            "width": shape("block1.layer.0.conv1.weight")[0] // 16,
-        }
-    elif blocks("layer4."):
-        per_block = 3 if "layer1.0.conv3.weight" in state else 2
-        depth = 2 + per_block * sum(blocks(f"layer{stage}.") for stage in range(1, 5))
-        fields = {
-            "backbone": "imagenet_resnet",
-            "depth": min(IMAGENET_BLOCKS, key=lambda known: abs(known - depth)),
-        }
-    elif count := blocks("layer1."):
-        fields = {"backbone": "resnet", "depth": 6 * count + 2}
-    else:
-        raise BabnError(
-            f"This is no ResNet, Wide ResNet, DenseNet or ResNeXt. Its weights are named {some(state, 3)}."
-        )
-
-    num_classes = shape("classifier.weight" if fields["backbone"] == "resnext" else "fc.weight")[0]
-    fields |= {"attention": any("att" in name for name in state), "dropout_rate": 0}
-    changes = {f"model.{name}": value for name, value in fields.items()}
-    changes["data.sources"] = ()
-    if fields["backbone"] == "imagenet_resnet":
-        changes |= {
-            "data.image_size": 224,
-            "data.crop": 224 / 256,
-            "data.mean": IMAGENET_MEAN,
-            "data.std": IMAGENET_STD,
-        }
-    return Config().replace(changes), num_classes
+    formats = {
+        name: backbone.torch_format
+        for name, backbone in BACKBONES.items()
+        if isinstance(backbone, Backbone) and backbone.torch_format
+    }
+    for name, torch_format in formats.items():
+        if changes := torch_format.recognise(state):
+            common = {
+                "model.backbone": name,
+                "model.attention": any("att" in name for name in state),
+                "model.dropout_rate": 0,
+                "data.sources": (),
+            }
+            return Config().replace({**common, **changes}), torch_format
+    raise BabnError(
+        f"This is none of {', '.join(formats)}. Its weights are named {some(state, 3)}."
+    )
 
 
-def _convert(state: StateDict, config: Config, num_classes: int) -> StateDict:
+def _convert(
+    state: StateDict, config: Config, torch_format: TorchFormat, num_classes: int
+) -> Arrays:
     model = config.model
-    wanted = variable_shapes(build_classifier(model, num_classes), config.data.image_size)
-    sources = {name: torch_name(name, model.backbone, model.depth) for name in wanted}
-    # ResNeXt's checkpoints hold this layer, and its forward pass skips it.
-    unused = {name for name in state if model.backbone == "resnext" and name.startswith("bn_att.")}
+    wanted = variable_shapes(build_classifier(model, num_classes), config.data)
+    sources = {path: torch_format.name(path, model) for path in wanted}
+    unused = {name for name in state if name.startswith(torch_format.unused)}
     problems = {
         "missing": sorted(set(sources.values()) - set(state)),
         "surplus": sorted(set(state) - set(sources.values()) - unused),

@@ -1,181 +1,94 @@
 """The weights that training starts from: random, pretrained, or another run's."""
 
-import functools
-import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
-from babn_jax.config import Config
+from babn_jax.config import Config, Data, Model
 from babn_jax.console import say
-from babn_jax.data.examples import TEST, TRAIN, TRAIN_ONLY, VALIDATION, Dataset, Examples
-from babn_jax.data.pictures.reading import fit_array
+from babn_jax.data.examples import Examples
+from babn_jax.data.pictures.reading import fit_arrays
 from babn_jax.errors import BabnError, some
-from babn_jax.models.abn import ABN
-from babn_jax.models.backbones.shallow import whitening_kernel
-from babn_jax.models.rescaling import to_common_scale
-from babn_jax.models.torch_names import from_torch_layout, torch_name
+from babn_jax.models.abn import ABN, Variables, in_heads
+from babn_jax.models.build import picture_backbone
+from babn_jax.models.contract import Arrays
+from babn_jax.models.inputs import normalise, one_picture
 from babn_jax.runs.arrays import flatten
-from babn_jax.runs.folder import read_seen, read_settings
-from babn_jax.tasks.loading import load_classifier
-from babn_jax.training.augmentation import normalise
+from babn_jax.runs.folder import WEIGHTS, read_finished
+from babn_jax.runs.pretrained import read_pretrained
+from babn_jax.tasks.classification.parents import read_parent
 
-_INHERITED = (
-    ("backbone", "depth", "width", "widths", "pooled_attention", "whitening_floor", "attention"),
-    ("image_size", "crop", "mean", "std"),
-)
-_WHITENING = "constants/trunk/blocks_0/whitening"
+_SAMPLE_PIXELS = 2**19
 
 
-def inherit(config: Config, start_from: str) -> Config:
-    """Set `model.start_from`. A run folder also hands on its architecture and preprocessing."""
-    path = Path(start_from)
-    changes: dict[str, Any] = {
-        "model.start_from": str(path.resolve()) if path.exists() else start_from
-    }
-    if path.is_dir():
-        parent = read_settings(path).config.flat()
-        for section, fields in zip(("model", "data"), _INHERITED, strict=True):
-            changes |= {f"{section}.{field}": parent[f"{section}.{field}"] for field in fields}
-    return config.replace(changes)
+class Initial(NamedTuple):
+    variables: Variables
+    revision: str | None  # of weights from Hugging Face
 
 
-def keep_parents_data_in_training(
-    dataset: Dataset, config: Config
-) -> tuple[Dataset, frozenset[str]]:
-    """What a parent run was fitted on cannot be held out. Returns also those files' digests."""
-    parent = Path(config.model.start_from or "")
-    if not config.model.start_from or not parent.is_dir():
-        return dataset, frozenset()
-    fitted, held = (
-        frozenset(read_seen(parent, "train", "inherited")),
-        read_seen(parent, "calibration", "certification"),
-    )
-    roles, digests = dataset.roles.copy(), dataset.examples.digests
-    if digests is not None:
-        known = np.array([digest.decode() in fitted for digest in digests])
-        roles[np.array([digest.decode() in held for digest in digests]) & (roles == TRAIN)] = (
-            VALIDATION
-        )
-    else:  # arrays have no identity, so a source with as many classes is taken to be the parent's
-        known = np.full(
-            len(roles), len(read_settings(parent).class_names) == len(dataset.class_names)
-        )
-    known &= roles != TEST
-    if known.any():
-        say(
-            f"{known.sum()} images may have shaped the starting weights, so none of those is held out."
-        )
-    return dataset._replace(roles=np.where(known, TRAIN_ONLY, roles)), fitted
+class _Source(NamedTuple):
+    arrays: Mapping[str, np.ndarray]  # by our paths
+    has_heads: bool
+    revision: str | None = None
 
 
-def variable_shapes(model: ABN, image_size: int) -> dict[str, jax.ShapeDtypeStruct]:
-    images = jax.ShapeDtypeStruct((1, image_size, image_size, 3), np.float32)
-    return flatten(jax.eval_shape(model.init, jax.random.key(0), images))
+def variable_shapes(model: ABN, data: Data) -> dict[str, jax.ShapeDtypeStruct]:
+    return flatten(jax.eval_shape(model.init, jax.random.key(0), one_picture(data)))
 
 
 def initial_variables(
     config: Config, model: ABN, examples: Examples, class_names: tuple[str, ...]
-) -> Any:
-    images = jax.ShapeDtypeStruct(
-        (1, config.data.image_size, config.data.image_size, 3), np.float32
-    )
-    variables = flatten(jax.device_get(model.lazy_init(jax.random.key(config.seed), images)))
-    if _WHITENING in variables:
-        chosen = np.random.default_rng(config.seed).permutation(len(examples))[
-            : 2**19 // images.shape[1] ** 2
-        ]
-        sample = np.stack(
-            [fit_array(image, config.data) for image in np.asarray(examples.inputs[chosen])]
-        )
-        variables[_WHITENING] = whitening_kernel(
-            np.asarray(normalise(sample, config.data)), config.model.whitening_floor
-        )
+) -> Initial:
+    drawn = model.lazy_init(jax.random.key(config.seed), one_picture(config.data))
+    variables, revision = flatten(jax.device_get(drawn)), None
     if origin := config.model.start_from:
-        read = (
-            functools.partial(_from_run, class_names) if Path(origin).is_dir() else _from_pretrained
+        is_run = Path(origin).is_dir()
+        source = (
+            _from_run(origin, class_names)
+            if is_run
+            else _from_file(origin, variables, config.model)
         )
-        found = read(origin, config, list(variables))
-        unfit = [
-            name
-            for name, value in found.items()
-            if value is None or value.shape != variables[name].shape
-        ]
+        wanted = [path for path in variables if source.has_heads or not in_heads(path)]
+        shapes = {path: np.shape(array) for path, array in source.arrays.items()}
+        unfit = [path for path in wanted if shapes.get(path) != variables[path].shape]
         if unfit:
-            model_name = f"{config.model.backbone} of depth {config.model.depth}"
             raise BabnError(
-                f"The weights in {origin} do not fit a {model_name}: see {some(unfit, 2)}."
+                f"The weights in {origin} do not fit this {config.model.backbone_name}: see {some(unfit, 2)}."
             )
-        variables |= found
-        if config.model.backbone == "imagenet_resnet":
-            variables = to_common_scale(variables)
-    return unflatten_dict(variables, sep="/")
+        variables |= {path: source.arrays[path] for path in wanted}
+        revision = source.revision
+
+    def sample() -> np.ndarray:
+        order = np.random.default_rng(config.seed).permutation(len(examples))
+        chosen = order[: max(1, _SAMPLE_PIXELS // config.data.image_size**2)]
+        return np.asarray(normalise(fit_arrays(examples.inputs[chosen], config.data), config.data))
+
+    if adjust := picture_backbone(config.model).adjust_weights:
+        variables = adjust(variables, sample, config.model)
+    return Initial(unflatten_dict(variables, sep="/"), revision)
 
 
-def _depends_on_classes(name: str) -> bool:
-    return name.split("/")[1] in ("head", "classifier")
-
-
-def _from_run(
-    class_names: tuple[str, ...], origin: str, config: Config, names: list[str]
-) -> dict[str, Any]:
-    parent = load_classifier(Path(origin), "--start-from")
-    stored = flatten(parent.variables)
-    same_classes = parent.class_names == class_names or parent.settings.matches_by_order(
-        class_names
-    )
+def _from_run(origin: str, class_names: tuple[str, ...]) -> _Source:
+    parent = read_parent(Path(origin))
+    same_classes = parent.class_names == class_names or parent.matches_by_order(class_names)
     if not same_classes:
         say("The classes differ from the starting run's, so both heads start afresh.")
-    return {
-        name: stored.get(name) for name in names if same_classes or not _depends_on_classes(name)
-    }
+    return _Source(read_finished(Path(origin), WEIGHTS), has_heads=same_classes)
 
 
-def _from_pretrained(origin: str, config: Config, names: list[str]) -> dict[str, Any]:
-    """Read a plain ResNet. The attention stage starts as a copy of its last stage."""
-    if config.model.backbone != "imagenet_resnet":
+def _from_file(origin: str, variables: Arrays, model: Model) -> _Source:
+    backbone = picture_backbone(model)
+    if backbone.load_weights is None:
         raise BabnError(
-            f"'{origin}' is not a run folder, and only imagenet_resnet starts from other weights."
+            f"'{origin}' is not a run folder, and the backbone '{backbone.name}' reads no other weights."
         )
-    path = Path(origin) if Path(origin).exists() else _download(origin)
+    stored, revision = read_pretrained(origin)
+    paths = [path for path in variables if not in_heads(path)]
     try:
-        stored = safetensors.numpy.load_file(path)
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise BabnError(f"{origin} is not a safetensors file of float weights.") from error
-    sources = {
-        name: torch_name(name, config.model.backbone, config.model.depth).removeprefix("att_")
-        for name in names
-        if not _depends_on_classes(name)
-    }
-    surplus = [
-        name
-        for name in stored
-        if name.startswith("layer") and name.endswith("weight") and name not in sources.values()
-    ]
-    if surplus:
-        raise BabnError(
-            f"{origin} has more layers than depth {config.model.depth}: set --config.model.depth."
-        )
-    return {
-        name: from_torch_layout(stored[source]) if source in stored else None
-        for name, source in sources.items()
-    }
-
-
-def _download(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    if repository.endswith(".safetensors") or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
-        raise BabnError(f"There is no run folder or weights file '{repository}'.")
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # the client raises errors of its HTTP library as well as its own
-        raise BabnError(
-            f"Cannot download the pretrained weights '{repository}' ({type(error).__name__}). Get "
-            f"https://huggingface.co/{repository}/resolve/main/model.safetensors and pass --start-from FILE."
-        ) from error
+        return _Source(backbone.load_weights(stored, paths, model), False, revision)
+    except ValueError as error:
+        raise BabnError(f"The weights in {origin} do not fit: {error}.") from error

@@ -1,134 +1,89 @@
-"""Binding a model, its step and its data into a job for the loop."""
+"""Binding a classifier, its step and its data into a job for the loop."""
 
 import functools
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
-from babn_jax.config import Config, Model, Train
+from babn_jax.config import Config
 from babn_jax.data.batches import Order, stream
 from babn_jax.data.examples import Examples
-from babn_jax.data.tables.encoding import Encoding
-from babn_jax.models.abn import ABN
-from babn_jax.models.build import build_regressor
-from babn_jax.tasks.regression.job import regression_loss
-from babn_jax.training.augmentation import classification_step, jitter_at
-from babn_jax.training.devices import batch_mesh, compiler_options, replicate
-from babn_jax.training.loop import Call, Job
+from babn_jax.models.abn import ABN, Variables, parameter_roles
+from babn_jax.models.build import backbone_of
+from babn_jax.tasks.classification.step import classification_step
+from babn_jax.training.augmentation import jitter_at
+from babn_jax.training.devices import batch_mesh, replicate
+from babn_jax.training.job import Call, Job, Length, length_for
 from babn_jax.training.optimizers import build_optimizer
-from babn_jax.training.steps import (
-    Batch,
-    Step,
-    init_state,
-    repeated,
-    train_step,
-    with_resident_data,
-    with_sharded_batch,
-)
-from babn_jax.xla.arithmetic import choose_arithmetic
+from babn_jax.training.steps import Batch, Step, init_state, with_resident_data, with_sharded_batch
+from babn_jax.xla.cores import compiler_options
+from babn_jax.xla.precision import choose_arithmetic
 
 MAX_RESIDENT_PICTURE_BYTES = 2**27
-_REGRESSION_STEPS_PER_CALL = 50
-_COST_EXPONENT = 1.5  # of a step, in its resolution: under 2, as the optimiser's cost is fixed
+# A step's cost grows as this power of the resolution. It is under 2, as the optimiser's is fixed.
+_COST_EXPONENT = 1.5
 
 
-def count_steps(train: Train, count: int) -> tuple[int, int]:
-    """Return the batch size and the number of steps for `count` examples."""
-    size = min(train.batch_size, count)
-    steps = math.ceil((train.epochs or 3) * count / size)
-    return size, steps if train.epochs else max(steps, train.steps)
+def classification_job(config: Config, model: ABN, variables: Variables, examples: Examples) -> Job:
+    trainer = Trainer(config, model, variables, examples, length_for(config.train, len(examples)))
+    return trainer.job(variables, config.seed, np.arange(len(examples), dtype=np.int32))
 
 
-def classification_job(config: Config, model: ABN, variables: Any, examples: Examples) -> Job:
-    size, total = count_steps(config.train, len(examples))
-    optimizer = build_optimizer(config.train, total, config.model.frozen_trunk)
-    order = Order(
-        len(examples), config.seed, examples.targets if config.train.balance_classes else None
-    )
-    mesh = batch_mesh()
-    resident = (
-        isinstance(examples.inputs, np.ndarray)
-        or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
-    )
-    resolutions = config.train.resolutions or (config.data.image_size,)
+class Trainer:
+    """Makes jobs on rows of one set of examples. All its jobs share their compiled programs."""
 
-    @functools.cache
-    def compiled(resolution: int, jitter: float) -> Step:
+    def __init__(
+        self, config: Config, model: ABN, like: Variables, examples: Examples, length: Length
+    ) -> None:
+        self._config, self._model, self._examples, self._length = config, model, examples, length
+        names = list(flatten_dict(like["params"], sep="/"))
+        roles = parameter_roles(model, names, backbone_of(config.model).roles)
+        self._optimizer = build_optimizer(config.train, length.steps, roles)
+        self._mesh = batch_mesh()
+        self._resolutions = config.train.resolutions or (config.data.image_size,)
+        in_memory = isinstance(examples.inputs, np.ndarray)
+        self._resident = in_memory or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
+        self._step = functools.cache(self._compile)
+
+    def job(self, variables: Variables, seed: int, rows: np.ndarray) -> Job:
+        state = jax.jit(init_state, static_argnums=1)(variables, self._optimizer)
+        calls = functools.partial(self._calls, seed, rows)
+        return Job(state, calls, self._mesh, self._length, len(rows), work=self._work)
+
+    def _calls(self, seed: int, rows: np.ndarray, start: int) -> Iterator[Call]:
+        (size, total), train, examples = self._length, self._config.train, self._examples
+        order = Order(len(rows), seed, examples.targets[rows] if train.balance_classes else None)
+        key_data = replicate(jax.random.key_data(jax.random.key(seed)), self._mesh)
+        key = jax.random.wrap_key_data(key_data)
+        steps = range(start, total)
+        pictures = None if self._resident else stream(examples.inputs[rows], order, size, steps)
+        for number in steps:
+            drawn, epoch = order.draw(number * size, size)
+            index = rows[drawn]
+            data = Batch(next(pictures), examples.targets[index]) if pictures else self._on_devices
+            resolution = self._resolutions[number * len(self._resolutions) // total]
+            step = self._step(resolution, jitter_at(train, number, total))
+            yield functools.partial(step, batch=data._replace(indices=index, epoch=epoch), key=key)
+
+    @functools.cached_property
+    def _on_devices(self) -> Batch:
+        whole = Batch(np.asarray(self._examples.inputs), self._examples.targets)
+        return replicate(whole, self._mesh)
+
+    def _compile(self, resolution: int, jitter: float) -> Step:
+        config = self._config.replace({"train.jitter": jitter})
         arithmetic = choose_arithmetic(config.train.precision)
-        stage = config.replace({"train.jitter": jitter})
-        step = with_sharded_batch(
-            classification_step(model, optimizer, stage, resolution, arithmetic), mesh
-        )
+        step = classification_step(self._model, self._optimizer, config, resolution, arithmetic)
+        step = with_sharded_batch(step, self._mesh)
         return jax.jit(
-            with_resident_data(step) if resident else step,
+            with_resident_data(step) if self._resident else step,
             donate_argnums=0,
-            compiler_options=compiler_options(mesh),
+            compiler_options=compiler_options(self._mesh),
         )
 
-    def calls(start: int) -> Iterator[Call]:
-        key = jax.random.wrap_key_data(
-            replicate(jax.random.key_data(jax.random.key(config.seed)), mesh)
-        )
-        if resident:
-            inputs, targets = replicate((np.asarray(examples.inputs), examples.targets), mesh)
-        else:
-            pictures = stream(examples.inputs, order, size, range(start, total))
-        for number in range(start, total):
-            index, epoch = order.draw(number * size, size)
-            if not resident:
-                inputs, targets = next(pictures), examples.targets[index]
-            jitter = jitter_at(config.train, number, total)
-            step = compiled(resolutions[number * len(resolutions) // total], jitter)
-            yield functools.partial(step, batch=Batch(inputs, targets, index, epoch), key=key)
-
-    def work(steps: int) -> float:
-        shares = np.clip(steps * len(resolutions) / total - np.arange(len(resolutions)), 0, 1)
-        return float(shares @ np.power(resolutions, _COST_EXPONENT))
-
-    state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
-    return Job(state, calls, mesh, total, size, len(examples), work=work)
-
-
-def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:
-    size, wanted = count_steps(config.train, len(examples))
-    per_call = math.ceil(wanted / math.ceil(wanted / _REGRESSION_STEPS_PER_CALL))
-    total = math.ceil(wanted / per_call) * per_call
-    start_state, steps = _compiled_regression(config.model, config.train, total)
-    order, key = Order(len(examples), config.seed), jax.random.key(config.seed)
-    # So small a network would spend longer combining devices' gradients than computing them.
-    mesh = batch_mesh(jax.local_devices()[:1])
-
-    def calls(start: int) -> Iterator[Call]:
-        inputs, targets = replicate(
-            (examples.inputs, encoding.target.encode(examples.targets)[:, 0].astype(np.float32)),
-            mesh,
-        )
-        for number in range(start, total, per_call):
-            index, epoch = np.reshape(
-                order.draw(number * size, per_call * size), (2, per_call, size)
-            )
-            yield functools.partial(steps, batch=Batch(inputs, targets, index, epoch), key=key)
-
-    return Job(
-        start_state(key, examples.inputs[:1]),
-        calls,
-        mesh,
-        total,
-        size,
-        len(examples),
-        per_call,
-    )
-
-
-@functools.cache
-def _compiled_regression(model: Model, train: Train, total_steps: int) -> tuple[Any, Step]:
-    network, optimizer = build_regressor(model), build_optimizer(train, total_steps)
-    step = with_resident_data(train_step(regression_loss(network, model.learn_noise), optimizer))
-    start = jax.jit(
-        lambda key, row: init_state(network.init(key, row), optimizer),
-        compiler_options={"xla_backend_optimization_level": 0},  # optimising takes a second
-    )
-    return start, jax.jit(repeated(step), donate_argnums=0)
+    def _work(self, steps: int) -> float:
+        parts = len(self._resolutions)
+        done = np.clip(steps * parts / self._length.steps - np.arange(parts), 0, 1)
+        return float(done @ np.power(self._resolutions, _COST_EXPONENT))

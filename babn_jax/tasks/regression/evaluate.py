@@ -1,7 +1,6 @@
 """Scoring a regression run."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,15 +15,15 @@ from babn_jax.data.tables.columns import read_chunks
 from babn_jax.data.tables.source import read_regression
 from babn_jax.errors import BabnError
 from babn_jax.runs.folder import PREDICTIONS, REPORT
+from babn_jax.tasks.contract import EvalRequest, Results
 from babn_jax.tasks.regression.regressor import Estimate, Regressor
 from babn_jax.tasks.regression.report import Curve, write_regression_report
 
 _ROWS_AT_ONCE = 2048
 
 
-def evaluate_regression(
-    run: Regressor, name: str, source: str | None, num_samples: int, out: Path
-) -> dict[str, Any]:
+def evaluate_regression(run: Regressor, request: EvalRequest) -> Results:
+    workdir, source, num_samples, out, _ = request
     curve = None
     if source is None or absolute(source) in run.config.data.sources:
         _, splits = read_regression(run.config)
@@ -35,10 +34,8 @@ def evaluate_regression(
         examples = splits.test
         if run.config.data.sources == ("gap",):
             x = np.linspace(-6, 6, 300)
-            seen = (
-                run.encoding.features[0].mean
-                + run.encoding.features[0].scale * splits.train.inputs[:, 0]
-            )
+            (column,) = run.encoding.features
+            seen = column.mean + column.scale * np.ravel(splits.train.inputs)
             curve = Curve(
                 x, run.predict(x[:, None], num_samples), gap_noise(x), seen, splits.train.targets
             )
@@ -61,7 +58,13 @@ def evaluate_regression(
         for values in zip(examples.targets, *estimate, strict=True):
             add([f"{value:.10g}" for value in values])
     write_regression_report(
-        out / REPORT, name, run.encoding.target.name, results, estimate, examples.targets, curve
+        out / REPORT,
+        workdir.resolve().name,
+        run.encoding.target.name,
+        results,
+        estimate,
+        examples.targets,
+        curve,
     )
     say(
         "{count} rows: RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval".format(
@@ -73,7 +76,7 @@ def evaluate_regression(
 
 def score_regression(
     run: Regressor, examples: Examples, estimate: Estimate, num_samples: int | None = None
-) -> dict[str, Any]:
+) -> Results:
     targets = examples.targets
     parts = [
         examples.take(slice(start, start + _ROWS_AT_ONCE))

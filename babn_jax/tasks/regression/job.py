@@ -1,31 +1,101 @@
-"""The regressor's loss."""
+"""The regressor's loss, bound with its data into a job for the loop."""
 
-from typing import Any
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
+from flax.traverse_util import flatten_dict
 
-from babn_jax.models.backbones.mlp import MLP
+from babn_jax.config import Config, Model, Train
+from babn_jax.data.batches import Order
+from babn_jax.data.examples import Examples
+from babn_jax.data.tables.encoding import Encoding
+from babn_jax.models.abn import Variables
+from babn_jax.models.build import backbone_of, build_regressor
+from babn_jax.models.contract import Gaussians
+from babn_jax.models.roles import usual_roles
+from babn_jax.training.devices import batch_mesh, replicate
+from babn_jax.training.job import Call, Job, Length, length_for
 from babn_jax.training.losses import beta_nll
-from babn_jax.training.steps import Batch, Loss, Metrics
+from babn_jax.training.optimizers import build_optimizer
+from babn_jax.training.steps import (
+    Batch,
+    Loss,
+    Metrics,
+    Step,
+    TrainState,
+    init_state,
+    repeated,
+    train_step,
+    with_resident_data,
+)
+
+_STEPS_PER_CALL = 50
 
 
-def regression_loss(model: MLP, learn_noise: bool) -> Loss:
+class _Programs(NamedTuple):
+    start: Callable[[jax.Array], TrainState]
+    steps: Step
+
+
+def regression_loss(model: nn.Module, learn_noise: bool) -> Loss:
     """The mean over the members of beta-NLL, or without `learn_noise` of the squared error."""
 
     def loss(
-        params: Any, state: Any, batch: Batch, key: jax.Array
-    ) -> tuple[jax.Array, tuple[Any, Metrics]]:
-        outputs: Any = model.apply(
-            {"params": params}, batch.inputs, train=True, rngs={"dropout": key}
+        params: optax.Params, state: Variables, batch: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Variables, Metrics]]:
+        outputs, changed = model.apply(
+            {"params": params, **state},
+            batch.inputs,
+            train=True,
+            rngs={"dropout": key},
+            mutable="batch_stats",
         )
-        targets = batch.targets[:, None]
-        squared_error = jnp.mean((outputs.means - targets) ** 2)
-        value = (
-            beta_nll(outputs.means, outputs.variances, targets).mean()
-            if learn_noise
-            else squared_error
-        )
-        return value, (state, {"squared_error": squared_error})
+        means, variances = cast(Gaussians, outputs)
+        targets = jnp.broadcast_to(batch.targets[:, None], means.shape)
+        squared_error = optax.squared_error(means, targets).mean()
+        value = beta_nll(means, variances, targets).mean() if learn_noise else squared_error
+        return value, ({**state, **changed}, {"squared_error": squared_error})
 
     return loss
+
+
+def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:
+    size, wanted = length_for(config.train, len(examples))
+    per_call = math.ceil(wanted / math.ceil(wanted / _STEPS_PER_CALL))
+    total = math.ceil(wanted / per_call) * per_call
+    programs = _compile(config.model, config.train, total, encoding.width)
+    order, key = Order(len(examples), config.seed), jax.random.key(config.seed)
+    mesh = batch_mesh(jax.local_devices()[:1])
+
+    def calls(start: int) -> Iterator[Call]:
+        scaled = encoding.target.encode(examples.targets)[:, 0].astype(np.float32)
+        inputs, targets = replicate((examples.inputs, scaled), mesh)
+        for number in range(start, total, per_call):
+            drawn = order.draw(number * size, per_call * size)
+            batch = Batch(inputs, targets, *(each.reshape(per_call, size) for each in drawn))
+            yield functools.partial(programs.steps, batch=batch, key=key)
+
+    return Job(programs.start(key), calls, mesh, Length(size, total), len(examples), per_call)
+
+
+@functools.cache
+def _compile(model: Model, train: Train, total_steps: int, width: int) -> _Programs:
+    network, row = build_regressor(model), np.zeros((1, width), np.float32)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), row)
+    names = list(flatten_dict(shapes["params"], sep="/"))
+    roles = usual_roles(names) | backbone_of(model).roles(names)
+    optimizer = build_optimizer(train, total_steps, roles)
+    step = with_resident_data(train_step(regression_loss(network, model.learn_noise), optimizer))
+    start = jax.jit(
+        lambda key: init_state(network.init(key, row), optimizer),
+        # It runs once, and optimising it would take a second.
+        compiler_options={"xla_backend_optimization_level": 0},
+    )
+    return _Programs(start, jax.jit(repeated(step), donate_argnums=0))

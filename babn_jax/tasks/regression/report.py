@@ -1,13 +1,15 @@
 """The regressor's report."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from babn_jax.files import write_bytes
-from babn_jax.report.charts import COLOURS, draw_lines, line_chart, panels, png
+from babn_jax.report.charts import COLOURS, draw_lines, line_chart, panel, panels, png
 from babn_jax.report.pages import embed, write_page
+from babn_jax.tasks.contract import Results
+from babn_jax.tasks.regression.regressor import Estimate
 
 _MAX_POINTS = 300
 
@@ -16,7 +18,7 @@ class Curve(NamedTuple):
     """The gap example along x, with its training points."""
 
     x: np.ndarray
-    estimate: Any
+    estimate: Estimate
     true_noise: np.ndarray
     train_x: np.ndarray
     train_y: np.ndarray
@@ -26,15 +28,15 @@ def write_regression_report(
     path: Path,
     name: str,
     target: str,
-    results: dict[str, Any],
-    estimate: Any,
+    results: Results,
+    estimate: Estimate,
     actual: np.ndarray,
     curve: Curve | None,
 ) -> None:
     shown = np.random.default_rng(0).permutation(len(actual))[:_MAX_POINTS]
     mean = estimate.mean[shown]
 
-    against = panels()
+    against = panel()
     against.errorbar(
         actual[shown], mean, estimate.upper[shown] - mean, fmt=".", elinewidth=0.5, alpha=0.6
     )
@@ -44,7 +46,7 @@ def write_regression_report(
         "aleatoric": (mean, estimate.aleatoric_std[shown]),
         "epistemic": (mean, estimate.epistemic_std[shown]),
     }
-    split = draw_lines(panels(), parts, "predicted", "deviation", linestyle="", alpha=0.6)
+    split = draw_lines(panel(), parts, "predicted", "deviation", linestyle="", alpha=0.6)
     levels = results["gaussian_coverage"]
     coverage = {
         "normal intervals": ([float(level) for level in levels], list(levels.values())),

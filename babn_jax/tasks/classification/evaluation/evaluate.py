@@ -1,9 +1,7 @@
-"""Scoring a run on test data, and writing `metrics.json`, `predictions.csv` and `report.html`."""
+"""Scoring a classifier, and writing its predictions and its report."""
 
-import os
 import time
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,12 +11,9 @@ from babn_jax.console import say, show_table
 from babn_jax.data.csv_files import write_sheet
 from babn_jax.data.examples import Examples
 from babn_jax.data.pictures.own_answers import remember_answers_beside
-from babn_jax.data.pictures.reading import fit_array
-from babn_jax.errors import BabnError
-from babn_jax.files import write_json
+from babn_jax.data.pictures.reading import Pictures, fit_arrays
 from babn_jax.process import describe_backend
-from babn_jax.runs.folder import METRICS, PREDICTIONS, REPORT, check_output
-from babn_jax.tasks.classification.calibration import predict_with_progress
+from babn_jax.runs.folder import PREDICTIONS, REPORT
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.decisions import ANSWER_COLUMNS, answer_rows
 from babn_jax.tasks.classification.evaluation import probes
@@ -26,55 +21,20 @@ from babn_jax.tasks.classification.evaluation.examples import evaluation_example
 from babn_jax.tasks.classification.evaluation.galleries import galleries
 from babn_jax.tasks.classification.evaluation.report import write_classification_report
 from babn_jax.tasks.classification.evaluation.scores import Answers, score, score_unfamiliar
-from babn_jax.tasks.loading import load
-from babn_jax.tasks.regression.evaluate import evaluate_regression
-
-Location = str | os.PathLike[str]
+from babn_jax.tasks.contract import EvalRequest, Results
+from babn_jax.uncertainty.prediction import UNCALIBRATED
 
 
-def evaluate(
-    workdir: Location,
-    data: Location | None = None,
-    num_samples: int | None = None,
-    out: Location | None = None,
-    ood: Location | None = None,
-) -> dict[str, Any]:
-    """Evaluate a run, by default on the test part of its own data, and return the metrics.
-
-    Args:
-        ood: A source of unfamiliar images, to measure how well each score flags them.
-    """
-    workdir, out = Path(workdir), Path(out or workdir)
-    run, source = load(workdir), None if data is None else str(data)
-    check_output(out / PREDICTIONS, [] if source is None else [Path(source)], workdir)
-    num_samples = run.config.predict.samples if num_samples is None else num_samples
-    if isinstance(run, Classifier):
-        results = _evaluate_classifier(
-            run, workdir, source, num_samples, out, str(ood) if ood else None
-        )
-    elif ood:
-        raise BabnError("--ood is for image classifiers.")
-    else:
-        results = evaluate_regression(run, workdir.resolve().name, source, num_samples, out)
-    if jax.process_index() == 0:
-        write_json(out / METRICS, results)
-        for note in results["notes"]:
-            say(note)
-        say(f"Report: {out / REPORT}")
-    if jax.process_count() > 1:
-        multihost_utils.sync_global_devices("the report is written")
-    return results
-
-
-def _evaluate_classifier(
-    run: Classifier, workdir: Path, source: str | None, num_samples: int, out: Path, ood: str | None
-) -> dict[str, Any]:
+def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
+    workdir, source, num_samples, out, ood = request
     examples, notes = evaluation_examples(run, workdir, source)
     strangers = unlabelled_images(run, ood) if ood else None
     began = time.monotonic()
     answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling", ablate=True)
     results = score(run, answers, examples.targets)
-    other = strangers is not None and _answer(run, strangers, num_samples, "Unfamiliar images")[0]
+    other = None
+    if strangers is not None:
+        other, _ = _answer(run, strangers, num_samples, "Unfamiliar images")
     if jax.process_index() > 0:
         return results
     if other:
@@ -85,9 +45,7 @@ def _evaluate_classifier(
         )
 
     def pictures(index: np.ndarray) -> np.ndarray:
-        return np.stack(
-            [fit_array(image, run.config.data) for image in np.asarray(examples.inputs[index])]
-        )
+        return fit_arrays(examples.inputs[index], run.config.data)
 
     final, few = answers.calibrated, probes.subset(len(examples))
     results["damage"] = probes.under_damage(run, pictures(few), examples.targets[few], num_samples)
@@ -113,7 +71,7 @@ def _evaluate_classifier(
 
 
 def _without_mirror(run: Classifier) -> Classifier:
-    """The temperatures stay those that were fitted with the mirror."""
+    """The same run, with the temperatures that were fitted with the mirror image."""
     config = run.config.replace({"predict.mirror": False})
     return Classifier(
         run.settings.model_copy(update={"config": config}), run.variables, run.gates.stored
@@ -121,24 +79,23 @@ def _without_mirror(run: Classifier) -> Classifier:
 
 
 def _answer(
-    run: Classifier, images: Any, num_samples: int, title: str, ablate: bool = False
+    run: Classifier, images: Pictures, num_samples: int, title: str, ablate: bool = False
 ) -> tuple[Answers, float]:
-    """Sample the images once. Several hosts each take a share, and all receive the whole."""
+    """Return the answers, and the seconds spent sampling. Several hosts share the images."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
         images = images[
             np.resize(np.arange(count), (hosts, -(-count // hosts)))[jax.process_index()]
         ]
-    calibrated, uncalibrated = predict_with_progress(
-        run, images, title, num_samples=num_samples, also_uncalibrated=True
-    )
+    temperatures = [run.temperature, UNCALIBRATED]
+    calibrated, uncalibrated = run.predict_at_each(images, temperatures, title, num_samples)
     seconds = time.monotonic() - began
     answers = Answers(calibrated, uncalibrated, run.predict_without_dropout(images))
     if ablate and run.config.predict.mirror:
-        unmirrored = predict_with_progress(
-            _without_mirror(run), images, "Without the mirror", num_samples=num_samples
+        (unmirrored,) = _without_mirror(run).predict_at_each(
+            images, [run.temperature], "Without the mirror", num_samples
         )
-        answers = answers._replace(unmirrored=unmirrored[0])
+        answers = answers._replace(unmirrored=unmirrored)
     if hosts > 1:
         answers = jax.tree.map(
             lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True)
@@ -155,7 +112,7 @@ def _write_predictions(run: Classifier, examples: Examples, answers: Answers, pa
     remember_answers_beside(path)
 
 
-def _show(results: dict[str, Any]) -> None:
+def _show(results: Results) -> None:
     rows = [
         (name, f"{way['top1']:.2%}", f"{way['top5']:.2%}")
         for name, way in results["ablation"].items()

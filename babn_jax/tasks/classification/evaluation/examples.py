@@ -1,32 +1,47 @@
 """Which images an evaluation uses."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from babn_jax.data.examples import TEST, Dataset, Examples, match_classes
-from babn_jax.data.pictures.reading import PictureFiles, find_pictures
+from babn_jax.data.examples import Dataset, Examples, Use, match_classes
+from babn_jax.data.pictures.reading import PictureFiles, Pictures, find_pictures
 from babn_jax.data.sources import absolute, is_picture_source, read_images
 from babn_jax.data.splits import split
 from babn_jax.errors import BabnError
 from babn_jax.runs.folder import read_seen
 from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.contract import Location
+
+
+class EvaluationData(NamedTuple):
+    examples: Examples
+    """Its `inputs` are the pictures, and its `targets` index the run's `class_names`."""
+    notes: list[str]
+    """What a reader of the scores should know."""
 
 
 def evaluation_examples(
-    run: Classifier, workdir: Path, source: str | None
-) -> tuple[Examples, list[str]]:
-    """Return the test part of the source, numbered by the run's classes, and notes for the reader.
+    run: Classifier, workdir: Location, source: str | None = None
+) -> EvaluationData:
+    """Return the examples that `evaluate` scores.
 
-    Pictures with no test part are all used, unless they are the run's own: then its held-out ones are.
+    Those are the source's test part. A source without one is used whole, unless it is the run's
+    own data: then only its held-out pictures are used.
+
+    Args:
+        run: What `load(workdir)` returned.
+        workdir: Its run folder.
+        source: As for `--data`. By default it is the run's own data.
     """
+    workdir = Path(workdir)
     own = source is None or absolute(source) in run.config.data.sources
     data = run.config.data if own else run.config.replace({"data.sources": source}).data
-    dataset = read_images(data, for_training=own)  # which leaves out the classes that training did
+    dataset = read_images(data, for_training=own)  # so the same small classes are left out
     examples, notes = dataset.examples, []
-    if TEST in dataset.roles:
-        examples = examples.take(np.flatnonzero(dataset.roles == TEST))
+    if Use.TEST in dataset.uses:
+        examples = examples.take(np.flatnonzero(dataset.uses == Use.TEST))
     elif own:
         examples = _held_out(run, workdir, dataset)
         notes.append(
@@ -43,24 +58,24 @@ def evaluation_examples(
             f"{leaked} of these {len(examples)} pictures were trained on, so the scores flatter the model."
         )
     if run.settings.matches_by_order(dataset.class_names):
-        return examples, [
-            *notes,
-            "The model's classes have no names, so they are matched by their order.",
-        ]
-    return match_classes(examples, dataset.class_names, run.class_names), notes
+        notes.append("The model's classes have no names, so they are matched by their order.")
+        return EvaluationData(examples, notes)
+    return EvaluationData(match_classes(examples, dataset.class_names, run.class_names), notes)
 
 
-def unlabelled_images(run: Classifier, source: str) -> Any:
+def unlabelled_images(run: Classifier, source: str) -> Pictures:
     """Any folder of pictures, or the test part of another source."""
     path = Path(absolute(source))
     if is_picture_source(source) and path.is_dir():
         if not (paths := list(find_pictures(path))):
             raise BabnError(f"{source} holds no pictures.")
         return PictureFiles(np.array(paths), run.config.data)
-    examples, roles, *_ = read_images(
+    examples, uses, *_ = read_images(
         run.config.replace({"data.sources": source}).data, for_training=False
     )
-    return examples.inputs[np.flatnonzero(roles == TEST)] if TEST in roles else examples.inputs
+    return (
+        examples.inputs[np.flatnonzero(uses == Use.TEST)] if Use.TEST in uses else examples.inputs
+    )
 
 
 def _held_out(run: Classifier, workdir: Path, dataset: Dataset) -> Examples:

@@ -1,14 +1,14 @@
 """Choosing the images worth a look, and drawing each beside its maps."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from babn_jax.report.overlays import SPREAD_RANGE, overlay
 from babn_jax.report.pages import embed_picture
-from babn_jax.tasks.classification.predictor import Prediction
+from babn_jax.uncertainty.prediction import Prediction
 
 _PER_GALLERY = 6
 _SIDE = 112
@@ -29,7 +29,7 @@ def galleries(
     labels: np.ndarray,
     pictures: Callable[[np.ndarray], np.ndarray],
     class_names: Sequence[str],
-    names: Any,
+    names: np.ndarray | None,
 ) -> dict[str, list[Card]]:
     everything = np.ones(len(labels), bool)
     choices = {
@@ -68,10 +68,11 @@ def card(
     name: str,
     truth: str = "",
 ) -> Card:
-    parts = [Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)]
-    if prediction.attention_map is not None:
+    picture = Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+    parts = [picture]
+    if prediction.attention_map is not None and prediction.attention_std is not None:
         maps = prediction.attention_map[index], prediction.attention_std[index] / SPREAD_RANGE
-        parts += [overlay(parts[0], values) for values in maps]
+        parts += [overlay(picture, values) for values in maps]
     strip = embed_picture(Image.fromarray(np.hstack([np.asarray(part) for part in parts])))
     numbers = (
         prediction.probs[index].max(),

@@ -1,11 +1,10 @@
 """Checks that need new forward passes, on a small subset: damaged images, and masked ones."""
 
-from typing import Any
-
 import numpy as np
 from PIL import Image, ImageFilter
 
 from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.contract import Results
 
 NOISE = (0.04, 0.08, 0.16)  # deviation, as a share of the brightness range
 BLUR = (0.015, 0.03, 0.06)  # deviation, as a share of the image's side
@@ -18,7 +17,7 @@ def subset(count: int) -> np.ndarray:
 
 def under_damage(
     run: Classifier, images: np.ndarray, labels: np.ndarray, num_samples: int
-) -> dict[str, Any]:
+) -> Results:
     """Accuracy and mean uncertainty as noise and blur rise."""
     noise = np.random.default_rng(0).normal(0, 255, images.shape)
 
@@ -43,7 +42,7 @@ def under_damage(
 
 def map_faithfulness(
     run: Classifier, images: np.ndarray, maps: np.ndarray, guesses: np.ndarray
-) -> dict[str, Any]:
+) -> Results:
     """The mean probability of the guess as pixels are deleted, or inserted, in each map's order.
 
     Hidden pixels show a heavily blurred copy. A faithful map has a low deletion score and a high

@@ -1,18 +1,18 @@
 """The classifier's report, and the page that sets several runs side by side."""
 
 from pathlib import Path
-from typing import Any
 
-from babn_jax.report.charts import line_chart
+from babn_jax.report.charts import Lines, line_chart
 from babn_jax.report.overlays import SPREAD_RANGE
 from babn_jax.report.pages import write_page
 from babn_jax.tasks.classification.evaluation.galleries import Card
+from babn_jax.tasks.contract import Results
 
 _MAX_CLASS_ROWS = 200
 
 
 def write_classification_report(
-    path: Path, name: str, results: dict[str, Any], galleries: dict[str, list[Card]]
+    path: Path, name: str, results: Results, galleries: dict[str, list[Card]]
 ) -> None:
     curves = {score: values["curve"] for score, values in results["selective"].items()}
     stages = {"before temperature": results["before_temperature"], "as used": results}
@@ -38,7 +38,7 @@ def write_classification_report(
     )
 
 
-def write_comparison(path: Path, runs: dict[str, dict[str, Any]]) -> None:
+def write_comparison(path: Path, runs: dict[str, Results]) -> None:
     # Numbers stand for the runs in the charts, whose font lacks most scripts.
     curves = {
         f"run {number}, {score}": results["selective"][score]["curve"]
@@ -55,7 +55,7 @@ def write_comparison(path: Path, runs: dict[str, dict[str, Any]]) -> None:
 
 
 def _selective_charts(curves: dict[str, dict[str, list[float]]]) -> dict[str, str]:
-    def accuracy_against(field: str) -> dict[str, Any]:
+    def accuracy_against(field: str) -> Lines:
         return {
             name: (curve[field], [1 - risk for risk in curve["risk"]])
             for name, curve in curves.items()

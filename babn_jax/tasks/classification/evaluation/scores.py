@@ -1,19 +1,21 @@
 """Everything that an evaluation derives from one set of samples, as plain JSON values."""
 
 import collections
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from babn_jax import metrics
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.predictor import Prediction
+from babn_jax.tasks.contract import Results
 from babn_jax.trust.gates import describe_bound
 from babn_jax.uncertainty.branches import BRANCH_NAMES, RULES
+from babn_jax.uncertainty.prediction import Prediction
 
 RISKS = (0.01, 0.05, 0.1)
 COVERAGES = (0.9, 0.95)
 _CURVE_POINTS = 40
+_DROPOUT_OFF = "dropout-off confidence"
 
 
 class Answers(NamedTuple):
@@ -23,9 +25,10 @@ class Answers(NamedTuple):
     unmirrored: Prediction | None = None  # where the run also looks at mirror images
 
 
-def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, Any]:
+def score(run: Classifier, answers: Answers, labels: np.ndarray) -> Results:
     final = answers.calibrated
     correct = final.label == labels
+    right_without_dropout = answers.dropout_off.perception_probs.argmax(axis=1) == labels
     return {
         "count": len(labels),
         **_accuracy(final.probs, labels),
@@ -33,7 +36,7 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, An
         "aurc": metrics.aurc(final.entropy, correct),
         "augrc": metrics.augrc(final.entropy, correct),
         "rule": run.config.predict.rule if run.config.model.attention else "perception",
-        "temperature": dict(zip(BRANCH_NAMES, run.temperature.tolist(), strict=False)),
+        "temperature": run.temperature._asdict(),
         "before_temperature": _calibration(answers.uncalibrated.probs, labels),
         **_without_mirror(answers.unmirrored, labels),
         "ablation": _ablation(answers, labels),
@@ -41,15 +44,7 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, An
             name: float(np.mean(final.branch == n)) for n, name in enumerate(BRANCH_NAMES)
         },
         "selective": {
-            name: _selective(
-                doubt,
-                (
-                    answers.dropout_off.perception_probs
-                    if name == "dropout-off confidence"
-                    else final.probs
-                ).argmax(1)
-                == labels,
-            )
+            name: _selective(doubt, right_without_dropout if name == _DROPOUT_OFF else correct)
             for name, doubt in doubts(final, answers.dropout_off).items()
         },
         "conformal": [_conformal(run, final.probs, labels, coverage) for coverage in COVERAGES],
@@ -61,14 +56,14 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> dict[str, An
 def doubts(sampled: Prediction, dropout_off: Prediction) -> dict[str, np.ndarray]:
     """The uncertainty scores. Confidence enters as one minus itself, so that higher is less sure."""
     return {
-        "dropout-off confidence": 1 - dropout_off.perception_probs.max(axis=1).astype(np.float64),
+        _DROPOUT_OFF: 1 - dropout_off.perception_probs.max(axis=1).astype(np.float64),
         "MC confidence": 1 - sampled.confidence.astype(np.float64),
         "entropy": sampled.entropy,
         "mutual information": sampled.epistemic,
     }
 
 
-def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> dict[str, Any]:
+def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> Results:
     def scores(answers: Answers) -> dict[str, np.ndarray]:
         distance = run.gates.distance(answers.calibrated)
         extra = {} if distance is None else {"feature distance": distance}
@@ -93,7 +88,7 @@ def _accuracy(probs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     return {"top1": metrics.top_k(probs, labels), "top5": metrics.top_k(probs, labels, 5)}
 
 
-def _calibration(probs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def _calibration(probs: np.ndarray, labels: np.ndarray) -> Results:
     bins = metrics.reliability(probs, labels)
     return {
         "nll": metrics.nll(probs, labels),
@@ -103,14 +98,14 @@ def _calibration(probs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _without_mirror(answers: Prediction | None, labels: np.ndarray) -> dict[str, Any]:
+def _without_mirror(answers: Prediction | None, labels: np.ndarray) -> Results:
     if answers is None:
         return {}
     probs = answers.probs
     return {"without_mirror": _accuracy(probs, labels) | _calibration(probs, labels)}
 
 
-def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
+def _ablation(answers: Answers, labels: np.ndarray) -> Results:
     """Each way of answering, with its gain in top-1 over the entropy rule."""
     sampled, plain = answers.calibrated, answers.dropout_off
     ways = {
@@ -118,10 +113,10 @@ def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
         "perception, MC": sampled.perception_probs,
     }
     baseline = sampled.perception_probs
-    if sampled.attention_probs is not None:
+    if sampled.attention_probs is not None and plain.attention_probs is not None:
         branches = sampled.attention_probs, sampled.perception_probs
         baseline = np.asarray(RULES["entropy"](*branches).probs)
-        attention_right = (branches[0].argmax(axis=1) == labels)[:, None]
+        attention_right = (sampled.attention_probs.argmax(axis=1) == labels)[:, None]
         ways |= {
             "attention, dropout off": plain.attention_probs,
             "attention, MC": sampled.attention_probs,
@@ -140,7 +135,7 @@ def _ablation(answers: Answers, labels: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _selective(doubt: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+def _selective(doubt: np.ndarray, correct: np.ndarray) -> Results:
     curve = metrics.risk_coverage(doubt, correct)
     points = np.unique(np.searchsorted(curve.coverage, np.linspace(0, 1, _CURVE_POINTS + 1)[1:]))
     return {
@@ -153,9 +148,7 @@ def _selective(doubt: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _conformal(
-    run: Classifier, probs: np.ndarray, labels: np.ndarray, coverage: float
-) -> dict[str, Any]:
+def _conformal(run: Classifier, probs: np.ndarray, labels: np.ndarray, coverage: float) -> Results:
     try:
         sets = metrics.prediction_sets(
             probs, run.gates.stored.get("held_out_true_probs", []), coverage
@@ -170,7 +163,7 @@ def _conformal(
     }
 
 
-def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> dict[str, Any]:
+def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> Results:
     bound = run.gates.bound(run.config.predict.max_error)
     reasons = run.gates.reasons(prediction, bound)
     accepted = reasons == ""
@@ -184,7 +177,7 @@ def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> 
     }
 
 
-def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -> dict[str, Any]:
+def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -> Results:
     right = guesses == labels
     true, guessed, hits = (
         np.bincount(part, minlength=len(names)).tolist()

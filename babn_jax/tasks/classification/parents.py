@@ -1,0 +1,73 @@
+"""What a run takes over from the run that it starts from, apart from the weights."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from babn_jax.config import BACKBONE_SETTINGS, Config
+from babn_jax.console import say
+from babn_jax.data.examples import Dataset, Use
+from babn_jax.errors import BabnError
+from babn_jax.runs.folder import Settings, read_seen, read_settings
+
+_PREPROCESSING = ("image_size", "crop", "mean", "std")
+
+
+class WithParent(NamedTuple):
+    dataset: Dataset
+    fitted: frozenset[str]  # the digests of the files that the parent was fitted on
+
+
+def read_parent(folder: Path) -> Settings:
+    parent = read_settings(folder)
+    if parent.config.is_regression:
+        raise BabnError(
+            f"--start-from needs an image classifier, and {folder} holds a regression run."
+        )
+    return parent
+
+
+def inherit(config: Config, start_from: str) -> Config:
+    """Set `model.start_from`. A run folder also hands on its architecture and preprocessing."""
+    path = Path(start_from)
+    config = config.replace(
+        {"model.start_from": str(path.resolve()) if path.exists() else start_from}
+    )
+    if not path.is_dir():
+        return config
+    settings = read_parent(path)
+    parent = settings.config
+    if parent.model.backbone_name != config.model.backbone_name:
+        if settings.own_backbone:
+            raise settings.needs_backbone(path)
+        config = config.replace({"model.backbone": parent.model.backbone})
+    values = parent.flat()
+    names = [
+        *(f"model.{name}" for name in (*BACKBONE_SETTINGS, "attention")),
+        *(f"data.{name}" for name in _PREPROCESSING),
+    ]
+    return config.adopt({name: values[name] for name in names})
+
+
+def keep_parents_data_in_training(dataset: Dataset, config: Config) -> WithParent:
+    """What a parent run was fitted on cannot be held out."""
+    parent = Path(config.model.start_from or "")
+    if not config.model.start_from or not parent.is_dir():
+        return WithParent(dataset, frozenset())
+    fitted = frozenset(read_seen(parent, "train", "inherited"))
+    held_out = read_seen(parent, "calibration", "certification")
+    uses, digests = dataset.uses.copy(), dataset.examples.digests
+    if digests is not None:
+        known = np.array([digest.decode() in fitted for digest in digests])
+        was_held_out = np.array([digest.decode() in held_out for digest in digests])
+        uses[was_held_out & (uses == Use.TRAIN)] = Use.VALIDATION
+    else:  # arrays have no digests, so a source with as many classes is taken to be the parent's
+        same_count = len(read_settings(parent).class_names) == len(dataset.class_names)
+        known = np.full(len(uses), same_count)
+    known &= uses != Use.TEST
+    if known.any():
+        say(
+            f"{known.sum()} images may have shaped the starting weights, so none of those is held out."
+        )
+    return WithParent(dataset._replace(uses=np.where(known, Use.TRAIN_ONLY, uses)), fitted)

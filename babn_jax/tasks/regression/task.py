@@ -1,0 +1,87 @@
+"""The task of predicting a number. Training and evaluation are imported only when asked for."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from babn_jax.config import Config
+from babn_jax.console import say
+from babn_jax.data.tables.source import read_regression
+from babn_jax.errors import BabnError
+from babn_jax.models.abn import Variables
+from babn_jax.models.build import table_backbone
+from babn_jax.models.contract import Arrays
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.contract import EvalRequest, Plan, PredictRequest, Results, Start
+from babn_jax.tasks.regression.estimates import predict_table
+from babn_jax.tasks.regression.regressor import Regressor, calibrate_intervals
+
+_FOR_PICTURES = {
+    "model": "attention dropout_sites dropout_unit frozen_trunk",
+    "data": "certification image_size crop mean std",
+    "train": "head_learning_rate label_smoothing positive_map balance_classes precision "
+    "shift zoom jitter cutout padding flip resolutions",
+    "predict": "rule mirror max_error precision",
+}
+
+
+class Regression:
+    """A `Task`."""
+
+    # So small a network would spend longer combining devices' gradients than computing them.
+    splits_batches = False
+
+    def check(self, config: Config) -> None:
+        table_backbone(config.model)
+        if config.model.start_from:
+            raise BabnError("--start-from is for image classifiers. A table trains from scratch.")
+        if config.train.optimizer == "muon":
+            raise BabnError("Bad config: the optimiser 'muon' does not apply to a table.")
+
+    def unused_settings(self, config: Config) -> dict[str, str]:
+        unused = {
+            f"{section}.{name}": "a table"
+            for section, names in _FOR_PICTURES.items()
+            for name in names.split()
+        }
+        if config.data.sources == ("gap",):
+            return unused | {"data.target": "the source 'gap'"}
+        return unused | {"data.gap_points": "a table"}
+
+    def plan(self, config: Config, workdir: Path) -> Plan:
+        from babn_jax.tasks.regression.job import regression_job
+
+        encoding, splits = read_regression(config)
+        settings = Settings(config=config, encoding=encoding, data_fingerprint=splits.fingerprint())
+        return Plan(
+            settings,
+            splits,
+            lambda: Start(regression_job(config, encoding, splits.train)),
+            lambda variables: calibrate_intervals(Regressor(settings, variables, {}), splits),
+        )
+
+    def open(self, settings: Settings, variables: Variables, calibration: Arrays) -> Regressor:
+        return Regressor(settings, variables, calibration)
+
+    def example_input(self, run: Regressor) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((1, run.encoding.width), np.float32)
+
+    def describe(self, run: Regressor) -> None:
+        for note in run.notes:
+            say(note)
+
+    def evaluate(self, run: Regressor, request: EvalRequest) -> Results:
+        from babn_jax.tasks.regression.evaluate import evaluate_regression
+
+        if request.unfamiliar_source:
+            raise BabnError("--ood is for image classifiers.")
+        return evaluate_regression(run, request)
+
+    def predict(self, run: Regressor, request: PredictRequest) -> int:
+        if request.maps or request.max_error is not None:
+            raise BabnError(
+                "--maps and --max-error are for image classifiers, and this run is a regression."
+            )
+        predict_table(run, request.inputs, request.out)
+        return 0

@@ -1,0 +1,151 @@
+"""From the samples of both branches to one answer for each picture."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from babn_jax.uncertainty.branches import PERCEPTION, RULES, pick
+from babn_jax.uncertainty.decomposition import Uncertainty, entropy, split_entropy
+from babn_jax.uncertainty.moments import Moments
+
+
+class Prediction(NamedTuple):
+    """Answers for N pictures. Entropies are in nats, and belong to the branch that answered.
+
+    For a plain backbone the three attention fields are `None`.
+    """
+
+    probs: np.ndarray
+    """(N, K), the mean over the samples."""
+    label: np.ndarray
+    """(N,), an index into the run's `class_names`."""
+    branch: np.ndarray
+    """(N,), which branch answered: 0 attention, 1 perception, 2 their mean."""
+    entropy: np.ndarray
+    """(N,), the entropy of `probs`."""
+    aleatoric: np.ndarray
+    """(N,), the mean of the samples' entropies."""
+    epistemic: np.ndarray
+    """(N,), the rest of the entropy, which comes from the samples' disagreement."""
+    attention_map: np.ndarray | None
+    """(N, h, w), the mean over the samples."""
+    attention_std: np.ndarray | None
+    """(N, h, w), the deviation over the samples."""
+    attention_probs: np.ndarray | None
+    """(N, K), the attention branch's own answer."""
+    perception_probs: np.ndarray
+    """(N, K), the perception branch's own answer."""
+    features: np.ndarray
+    """(N, C), the mean of the trunk's output over the pixels."""
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """(N,), the probability of `label`."""
+        return self.probs.max(axis=-1)
+
+    @property
+    def branches_disagree(self) -> np.ndarray:
+        """(N,), whether the two branches name different classes."""
+        other = self.perception_probs if self.attention_probs is None else self.attention_probs
+        return other.argmax(axis=-1) != self.perception_probs.argmax(axis=-1)
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """The probabilities and entropies, as `decompose` returns them."""
+        return Uncertainty._make([self.probs, self.entropy, self.aleatoric, self.epistemic])
+
+
+class Temperatures(NamedTuple):
+    """What each branch's logits are divided by."""
+
+    attention: float = 1.0
+    perception: float = 1.0
+
+
+UNCALIBRATED = Temperatures()
+
+
+class Sampled(NamedTuple):
+    """What the network gives for each sample and picture."""
+
+    attention_logits: jax.Array | None
+    perception_logits: jax.Array
+    attention_map: jax.Array | None
+    features: jax.Array
+
+
+class _Branch(NamedTuple):
+    probs: jax.Array
+    entropy: jax.Array
+
+
+class _Branches(NamedTuple):
+    attention: _Branch | None
+    perception: _Branch
+
+
+class _Measured(NamedTuple):
+    """What is averaged over the samples."""
+
+    by_temperatures: list[_Branches]
+    attention_map: jax.Array | None
+    features: jax.Array
+
+
+def measurer(temperatures: Sequence[Temperatures]) -> Callable[[Sampled], _Measured]:
+    """The `measure` of `Sampler.summarise`. Other temperatures need no new compilation."""
+    return Partial(_measure, np.array(temperatures, np.float32))
+
+
+@functools.cache
+def finisher(rule: str) -> Callable[[Moments[_Measured]], list[Prediction]]:
+    """The `finish` of `Sampler.summarise`. It gives the answers at each of the temperatures."""
+    return Partial(
+        lambda moments: [_answer(rule, each, moments) for each in moments.mean.by_temperatures]
+    )
+
+
+def _measure(temperatures: jax.Array, sampled: Sampled) -> _Measured:
+    def branch(logits: jax.Array, temperature: jax.Array) -> _Branch:
+        probs = jax.nn.softmax(logits / temperature)
+        return _Branch(probs, entropy(probs))
+
+    attention, perception = sampled.attention_logits, sampled.perception_logits
+    branches = [
+        _Branches(
+            None if attention is None else branch(attention, of_attention),
+            branch(perception, of_perception),
+        )
+        for of_attention, of_perception in temperatures
+    ]
+    return _Measured(branches, sampled.attention_map, sampled.features)
+
+
+def _answer(rule: str, branches: _Branches, moments: Moments[_Measured]) -> Prediction:
+    attention, perception = branches
+    if attention is None:
+        probs, mean_entropy = perception
+        branch = jnp.full(len(probs), PERCEPTION)
+    else:
+        probs, branch = RULES[rule](attention.probs, perception.probs)
+        mean_entropy = pick(branch, attention.entropy, perception.entropy)
+    parts = split_entropy(probs, mean_entropy)
+    fields = {
+        "probs": probs,
+        "label": probs.argmax(axis=-1),
+        "branch": branch,
+        "entropy": parts.total,
+        "aleatoric": parts.aleatoric,
+        "epistemic": parts.epistemic,
+        "attention_map": moments.mean.attention_map,
+        "attention_std": jax.tree.map(jnp.sqrt, moments.variance.attention_map),
+        "attention_probs": attention and attention.probs,
+        "perception_probs": perception.probs,
+        "features": moments.mean.features,
+    }
+    return Prediction(**fields)  # type: ignore[arg-type]  # they become NumPy arrays on the host

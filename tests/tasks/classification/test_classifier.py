@@ -1,0 +1,82 @@
+
+import jax
+import numpy as np
+import pytest
+from helpers import compilations, square
+from scipy.special import entr, softmax
+
+import babn_jax
+from babn_jax.tasks.classification.classifier import Classifier
+
+IMAGES = np.stack([square(n % 3, np.random.default_rng(n)) for n in range(11)])
+
+
+@pytest.fixture(scope="module")
+def run(picture_run):
+    return babn_jax.load(picture_run)
+
+
+def test_every_field_follows_from_the_samples(run):
+    answer = run.predict(IMAGES, seed=4)
+    outputs, _ = run.predictor(10).sampler.samples(IMAGES, seed=4)
+    assert all(
+        np.ptp(values, axis=0).max() > 1e-3 for values in outputs
+    )  # dropout is on in both branches
+    samples = np.stack(
+        [
+            softmax(np.float64(logits) / t, axis=-1)
+            for logits, t in zip(outputs, run.temperature, strict=False)
+        ]
+    )
+    means = samples.mean(axis=1)
+    branch = np.where(entr(means[0]).sum(-1) < entr(means[1]).sum(-1), 0, 1)
+    probs, aleatoric = means[branch, range(11)], entr(samples).sum(-1).mean(1)[branch, range(11)]
+    total, maps = entr(probs).sum(-1), outputs.attention_map
+    expected = [
+        probs,
+        probs.argmax(-1),
+        branch,
+        total,
+        aleatoric,
+        total - aleatoric,
+        maps.mean(0),
+        maps.std(0),
+    ]
+    for found, wanted in zip(answer, expected, strict=False):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert [ord(run.class_names[label]) % 3 for label in answer.label] == [n % 3 for n in range(11)]
+
+
+def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
+    config = run.config.replace({"predict.mirror": True})
+    both = Classifier(run.settings.model_copy(update={"config": config}), run.variables, {})
+    found = both.predictor(10).sampler.samples(IMAGES, seed=4)[0]
+    plain, mirrored = (
+        run.predictor(10).sampler.samples(view, seed=4)[0] for view in (IMAGES, IMAGES[:, :, ::-1])
+    )
+    mirrored = mirrored._replace(attention_map=mirrored.attention_map[..., ::-1])
+    for average, first, second in zip(found, plain, mirrored, strict=True):
+        np.testing.assert_allclose(average, (first + second) / 2, atol=1e-4)
+
+
+def test_an_answer_ignores_its_company_and_compiles_nothing_new(run):
+    before, together = jax.tree.map(np.copy, run.variables), run.predict(IMAGES)
+    with compilations() as seen:
+        alone = run.predict(IMAGES[7:8])
+        among_white = run.predict(
+            np.concatenate([np.full_like(IMAGES, 255).repeat(60, 0), IMAGES[7:8]])
+        )
+        other_seed = run.predict(IMAGES, seed=1)
+    assert not seen
+    for field in range(len(alone)):
+        np.testing.assert_allclose(
+            [alone[field][0], among_white[field][-1]], [together[field][7]] * 2, atol=1e-6
+        )
+    assert not np.allclose(other_seed.attention_map, together.attention_map)
+    jax.tree.map(np.testing.assert_array_equal, before, run.variables)
+
+
+@pytest.mark.parametrize("images", [np.float32(IMAGES), IMAGES[0], IMAGES[:0], ["missing.png"]])
+def test_bad_images_get_a_message(run, images):
+    with pytest.raises(babn_jax.BabnError):
+        run.predict(images)

@@ -1,0 +1,71 @@
+
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import (
+    TINY,
+    babn,
+    weights,
+)
+
+import babn_jax as babn
+from babn_jax.data.examples import Examples
+from babn_jax.tasks.classification import job as jobs
+from babn_jax.tasks.classification.predictor import image_forward
+from babn_jax.training.augmentation import classification_step
+from babn_jax.training.optimizers import build_optimizer
+
+KEY = jax.random.key(0)
+
+
+def test_a_job_grows_the_resolution_and_ends_without_jitter(monkeypatch):
+    def reporting_step(model, optimizer, config, resolution, arithmetic):
+        return lambda state, batch, key: (state, jnp.array([resolution, config.train.jitter]))
+
+    monkeypatch.setattr(jobs, "classification_step", reporting_step)
+    config = babn.Config().replace(
+        {"train.epochs": 20, "train.jitter": 0.5, "train.resolutions": (8, 16)}
+    )
+    examples = Examples(np.zeros((8, 16, 16, 3), np.uint8), np.zeros(8, np.int32))
+    model = babn.build_classifier(config.model, 2)
+    job = jobs.classification_job(config, model, {"params": {}}, examples)
+    seen = [call(None)[1].tolist() for call in job.calls(0)]
+    assert seen == [[8, 0.5]] * 10 + [[16, 0.5]] * 7 + [[16, 0]] * 3
+    assert job.work(20) / job.work(10) == pytest.approx(1 + 2**1.5)
+    assert job.work(5) / job.work(10) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+@pytest.mark.parametrize("preset", ["abn_resnet", "quickstart"])
+def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
+    config = babn.load_config(preset).replace({"model.depth": 8})
+    model, optimizer = babn.build_classifier(config.model, 10), build_optimizer(config.train, 10)
+    images, rows = np.zeros((4, 32, 32, 3), np.uint8), np.arange(4)
+    variables = jax.eval_shape(model.init, KEY, np.float32(images))
+    state = jax.eval_shape(lambda variables: babn.init_state(variables, optimizer), variables)
+    step = babn.with_resident_data(classification_step(model, optimizer, config, 32, "bfloat16"))
+    forward = image_forward(model, config, "bfloat16")
+    sample = babn.monte_carlo(lambda key, variables, images: forward(variables, images)[0], 50)
+
+    def predict(*arguments):
+        outputs = sample(*arguments)
+        return babn.select_branch(*(babn.decompose(logits).probs for logits in outputs[:2])).probs
+
+    def loss(*arguments):
+        new_state, metrics = step(*arguments)
+        return jax.tree.leaves(new_state), metrics
+
+    for function, arguments in [
+        (loss, (state, babn.Batch(images, rows, rows, rows), KEY)),
+        (predict, (KEY, variables, images)),
+    ]:
+        exported = jax.export.export(jax.jit(function), platforms=[platform])(*arguments)
+        assert exported.platforms == (platform,) and "bf16" in exported.mlir_module()
+
+
+def test_streaming_from_disk_trains_the_same_weights(picture_run, pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_RESIDENT_PICTURE_BYTES", 0)
+    assert babn("train", *TINY, "--data", pictures, "--workdir", tmp_path) == 0
+    np.testing.assert_equal(weights(tmp_path), weights(picture_run))

@@ -1,0 +1,61 @@
+
+import jax
+import numpy as np
+import pytest
+
+import babn_jax as babn
+from babn_jax.training.augmentation import augmentation
+
+KEY = jax.random.key(0)
+
+
+def test_augmentation_gives_shifted_and_flipped_views():
+    config = babn.Config().replace(
+        {"train.shift": 1, "data.mean": (0, 0, 0), "data.std": (1 / 255,) * 3}
+    )
+    image = np.random.default_rng(0).integers(1, 256, (8, 8, 3), np.uint8)
+    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
+    views = {
+        padded[i : i + 8, j : j + 8][:, ::flip].tobytes()
+        for i in range(3)
+        for j in range(3)
+        for flip in (1, -1)
+    }
+    batch = jax.jit(augmentation(config, 8))(KEY, babn.Batch(np.tile(image, (300, 1, 1, 1)), None))
+    assert {np.rint(view).astype(np.uint8).tobytes() for view in np.asarray(batch.inputs)} == views
+
+
+def test_zoom_stays_inside_the_picture():
+    config = babn.Config().replace({"train.shift": 0, "train.flip": "none", "train.zoom": 0.5})
+    ramp = np.broadcast_to(np.arange(100, 228, 8, dtype=np.uint8)[:, None], (50, 16, 16, 3))
+    whole, zoomed = (
+        augmentation(c, 16)(KEY, babn.Batch(ramp, None)).inputs[..., 0]
+        for c in (config.replace({"train.zoom": 0}), config)
+    )
+    spans = np.ptp(zoomed, axis=(1, 2)) / np.ptp(whole)
+    assert 0.6 < spans.min() < 0.75 and spans.max() <= 1.001
+
+
+def test_jitter_varies_saturation_contrast_and_brightness_within_its_limits():
+    config = babn.Config().replace(
+        {"train.shift": 0, "train.flip": "none", "train.jitter": 0.4}
+        | {"data.mean": (0, 0, 0), "data.std": (1 / 255,) * 3}
+    )
+    image = np.full((8, 8, 3), 150, np.uint8)
+    image[4:] = (30, 50, 70)
+    batch = augmentation(config, 8)(KEY, babn.Batch(np.tile(image, (500, 1, 1, 1)), None))
+    grey, blue = np.asarray(batch.inputs[:, 0, 0]), np.asarray(batch.inputs[:, 7, 0])
+    assert np.ptp(grey, axis=1).max() < 1e-3
+    contrast = (grey[:, 1] - blue[:, 1]) / 100
+    saturation = (blue[:, 2] - blue[:, 0]) / 40 / contrast
+    brightness = (grey[:, 1] + blue[:, 1]) / 2 - 100
+    changes = np.array([contrast - 1, saturation - 1, brightness / (255 / 4)])
+    assert changes.min(axis=1) == pytest.approx(-0.4, abs=0.01)
+    assert changes.max(axis=1) == pytest.approx(0.4, abs=0.01)
+    assert np.abs(np.corrcoef(changes) - np.eye(3)).max() < 0.15
+
+
+def test_cutout_blanks_one_square():
+    config = babn.Config().replace({"train.shift": 0, "train.cutout": 3})
+    batch = augmentation(config, 8)(KEY, babn.Batch(np.zeros((20, 8, 8, 3), np.uint8), None))
+    assert ((batch.inputs == 0).sum(axis=(1, 2, 3)) == 27).all()

@@ -1,0 +1,293 @@
+"""`monte_carlo` on models that are not ours. Expected values are worked out on paper or by Flax."""
+
+import threading
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from absl.testing import parameterized
+from flax import nnx
+
+import babn_jax as babn
+
+KEY = jax.random.key(0)
+ONES = jnp.ones((2, 2000))
+TOKENS = jax.random.normal(KEY, (3, 5, 8))
+
+
+def drop(x):
+    return nn.Dropout(0.5, deterministic=True).apply({}, x)
+
+
+def sample(function, *args, count=20, **options):
+    return np.asarray(babn.monte_carlo(lambda key, *a: function(*a), count, **options)(KEY, *args))
+
+
+def four_times(layer):
+    return lambda x: layer(layer(layer(layer(x))))
+
+
+def in_a_scan(layer):
+    return lambda x: jax.lax.scan(lambda x, _: (layer(x), None), x, length=4)[0]
+
+
+class Stack(nn.Module):
+    lift: object = lambda kind: kind
+
+    @nn.compact
+    def __call__(self, x):
+        return four_times(self.lift(Drop)())(x)
+
+
+class Drop(nn.Module):
+    train: bool = False
+    stream: str = "dropout"
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dropout(0.5, deterministic=not self.train, rng_collection=self.stream)(x)
+
+
+class Step(Drop):
+    def __call__(self, carry, x):
+        return carry, super().__call__(x)
+
+
+FOUR_LAYERS = {
+    "checkpoint around all": jax.checkpoint(four_times(drop)),
+    "one checkpoint, four times": four_times(jax.checkpoint(drop)),
+    "one jit, four times": four_times(jax.jit(drop)),
+    "nn.remat": lambda x: Stack(nn.remat).apply({}, x),
+    "nn.jit": lambda x: Stack(nn.jit).apply({}, x),
+    "lax.scan": in_a_scan(drop),
+    "lax.scan of a checkpoint": in_a_scan(jax.checkpoint(drop)),
+    "fori_loop": lambda x: jax.lax.fori_loop(0, 4, lambda _, x: drop(x), x),
+    "cond": lambda x: jax.lax.cond(x.sum() > 0, four_times(drop), jnp.negative, x),
+    "gradient": lambda x: jax.grad(lambda x: four_times(drop)(x).sum())(x),
+    "nnx": four_times(nnx.Dropout(0.5, rngs=nnx.Rngs(0), deterministic=True)),
+    "nnx in a scan": in_a_scan(nnx.Dropout(0.5, rngs=nnx.Rngs(0), deterministic=True)),
+}
+
+
+@pytest.mark.parametrize("name", FOUR_LAYERS)
+def test_four_layers_keep_one_unit_in_sixteen_and_leave_the_model_as_it_was(name):
+    function = FOUR_LAYERS[name]
+    assert (function(ONES) == 1).all()  # which also puts a trace without dropout in JAX's caches
+    samples = sample(function, ONES)
+    assert set(np.unique(samples)) == {0, 16} and samples.mean() == pytest.approx(1, abs=0.08)
+    assert (samples[:, 0] == samples[:, 1]).all()
+    assert (function(ONES) == 1).all()
+
+
+class TestUnderTransforms(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True, with_device=True)
+    @parameterized.parameters(None, 3)
+    def test_a_checkpoint_changes_no_sample(self, chunk_size):
+        wrapped = babn.monte_carlo(
+            jax.checkpoint(lambda key, x: four_times(drop)(x)), 20, chunk_size=chunk_size
+        )
+        chex.assert_trees_all_equal(
+            np.asarray(self.variant(wrapped)(KEY, ONES)), sample(four_times(drop), ONES)
+        )
+
+
+@pytest.mark.parametrize("stream", ["dropout", "noise"])
+@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize("transform", ["vmap", "scan"])
+def test_lifted_transforms_split_masks_as_training_does(transform, split, stream):
+    def forward(train, x, **rngs):
+        if transform == "vmap":
+            kind = nn.vmap(Drop, in_axes=None, axis_size=3, split_rngs={stream: split})
+            return kind(train, stream).apply({}, x, rngs=rngs)
+        kind = nn.scan(Step, split_rngs={stream: split})
+        return kind(train, stream).apply({}, (), jnp.stack([x] * 3), rngs=rngs)[1]
+
+    def agreement(kept):
+        return np.mean(kept[..., 0, :, :] == kept[..., 2, :, :])
+
+    trained, samples = forward(True, ONES, **{stream: KEY}), sample(lambda x: forward(False, x), ONES)
+    assert agreement(samples) == pytest.approx(agreement(trained), abs=0.03)
+    assert agreement(samples) == pytest.approx(0.5 if split else 1, abs=0.01)
+    assert ((samples == 0).sum(axis=0) == 10).all() and (samples[:, :, 0] == samples[:, :, 1]).all()
+
+
+def test_a_scan_that_does_not_name_the_stream_shares_its_mask():
+    _, steps = babn.monte_carlo(
+        lambda key, x: nn.scan(Step)().apply({}, (), jnp.stack([x] * 3)), 4
+    )(KEY, ONES)
+    assert (steps[:, 0] == steps[:, 2]).all() and (steps[0] != steps[1]).any()
+
+
+def test_an_ensemble_by_plain_vmap_gets_a_mask_for_each_member():
+    def member(variables, x):
+        return nn.Sequential([nn.LayerNorm(), Drop()]).apply(variables, x)
+
+    norms = {"scale": jnp.ones((2, 2000)), "bias": jnp.ones((2, 2000))}
+    samples = sample(jax.vmap(member, (0, None)), {"params": {"layers_0": norms}}, ONES)
+    assert np.mean(samples[:, 0] == samples[:, 1]) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_recurrent_network_is_not_unrolled_and_equals_the_loop_over_its_masks():
+    class Cell(nn.Module):
+        @nn.compact
+        def __call__(self, state, x):
+            kept = nn.Dropout(0.2, deterministic=True)(jnp.ones_like(x))
+            state = jnp.tanh(state + kept * x)
+            return state, (state, kept)
+
+    network = nn.scan(Cell, split_rngs={"dropout": True}, reverse=True)()
+    xs = jax.random.normal(KEY, (100, 2, 4))
+    sampled = babn.monte_carlo(lambda key, xs: network.apply({}, jnp.zeros((2, 4)), xs)[1], 5)
+    assert str(jax.make_jaxpr(sampled)(KEY, xs)).count("tanh") == 1
+    states, kept = map(np.float64, sampled(KEY, xs))
+    state = 0
+    for step in reversed(range(100)):
+        state = np.tanh(state + kept[:, step] * np.float64(xs[step]))
+        np.testing.assert_allclose(states[:, step], state, atol=1e-4)
+
+
+@pytest.mark.parametrize("broadcast", [True, False])
+@pytest.mark.parametrize("library", ["linen", "nnx"])
+def test_attention_varies_as_much_as_in_training(library, broadcast):
+    options = {"num_heads": 2, "dropout_rate": 0.3, "broadcast_dropout": broadcast}
+    if library == "linen":
+        layer = nn.MultiHeadAttention(**options)
+        variables = layer.init(KEY, TOKENS, deterministic=True)
+
+        def attend(x, key=None):
+            return layer.apply(variables, x, deterministic=key is None, dropout_rng=key)
+    else:
+        layer = nnx.MultiHeadAttention(
+            **options, in_features=8, decode=False, keep_rngs=False, rngs=nnx.Rngs(0)
+        )
+
+        def attend(x, key=None):
+            rngs = None if key is None else nnx.Rngs(dropout=key)
+            return layer(x, deterministic=key is None, rngs=rngs)
+
+    trained = jax.vmap(attend, (None, 0))(TOKENS, jax.random.split(KEY, 4000))
+    samples = sample(attend, TOKENS, count=4000)
+    np.testing.assert_allclose(samples.mean(axis=0), attend(TOKENS), atol=1e-4)
+    np.testing.assert_allclose(samples.std(axis=0), trained.std(axis=0), rtol=0.1)
+    np.testing.assert_allclose(sample(attend, TOKENS[1:2]), sample(attend, TOKENS)[:, 1:2], atol=1e-5)
+
+
+class Network(nnx.Module):
+    def __init__(self, rngs):
+        self.dense, self.norm = nnx.Linear(8, 8, rngs=rngs), nnx.BatchNorm(8, rngs=rngs)
+        self.dropout = nnx.Dropout(0.5, rngs=rngs)
+
+    def __call__(self, x):
+        return self.dropout(self.norm(self.dense(x)))
+
+
+@pytest.mark.parametrize("call", [lambda model, x: model(x), nnx.jit(lambda model, x: model(x))])
+def test_an_nnx_model_is_sampled_and_left_unchanged(call):
+    model = Network(nnx.Rngs(0))
+    model.eval()
+    samples = sample(call, model, TOKENS)
+    np.testing.assert_allclose(samples.mean(axis=0), model(TOKENS), atol=1e-5)
+    assert ((samples == 0).sum(axis=0) == 10).all() and model.dropout.rngs.count[...] == 0
+    np.testing.assert_allclose(sample(lambda x: model(x), TOKENS), samples, atol=1e-6)
+
+
+@pytest.mark.parametrize("transform", ["vmap", "scan"])
+def test_stacked_nnx_layers_get_their_own_masks(transform):
+    layers = nnx.vmap(lambda key: nnx.Dropout(0.5, rngs=nnx.Rngs(key)))(jax.random.split(KEY, 2))
+    layers.eval()
+    if transform == "vmap":
+        run = nnx.vmap(lambda layer, x: layer(x), in_axes=(0, None))
+        samples = sample(run, layers, ONES).prod(axis=1)
+    else:
+        run = nnx.scan(lambda layer, x: layer(x), in_axes=(0, nnx.Carry), out_axes=nnx.Carry)
+        samples = sample(run, layers, ONES)
+    assert set(np.unique(samples)) == {0, 4} and samples.mean() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        jax.vmap(drop),
+        lambda x: nn.Sequential([lambda x: x.swapaxes(0, 1), Drop()]).apply({}, x).swapaxes(0, 1),
+    ],
+    ids=["one example at a time", "time first"],
+)
+def test_a_leading_axis_that_is_not_the_batch_shares_no_mask(function):
+    samples = sample(function, jnp.ones((2, 3, 500)))
+    assert np.mean(samples[:, :, 0] == samples[:, :, 1]) == pytest.approx(0.5, abs=0.02)
+
+
+def test_other_noise_differs_between_the_samples():
+    class Noisy(nn.Module):
+        def __call__(self, x):
+            return x + jax.random.normal(self.make_rng("dropout"), x.shape)
+
+    for forward in (
+        lambda key, x: x + jax.random.normal(key, x.shape),
+        lambda key, x: Noisy().apply({}, x),
+    ):
+        samples = babn.monte_carlo(forward, 50)(KEY, ONES)
+        assert samples.var(axis=0, ddof=1).mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 2])
+def test_a_callback_after_a_dropout_sees_every_sample(chunk_size):
+    seen = []
+
+    def forward(x):
+        y = drop(x)
+        jax.debug.callback(lambda y: seen.append(float(y.sum())), y)
+        return y
+
+    samples = sample(forward, ONES, count=6, chunk_size=chunk_size)
+    jax.effects_barrier()
+    assert sorted(seen) == sorted(samples.sum(axis=(1, 2)))
+
+
+class OwnDropout(nn.Dropout):
+    def __call__(self, x):
+        return x
+
+
+class OwnNnxDropout(nnx.Dropout):
+    def __call__(self, x):
+        return x
+
+
+def own_attention(x):
+    layer = nn.MultiHeadAttention(1, dropout_rate=0.1, attention_fn=lambda q, k, v: v)
+    return layer.init_with_output(KEY, drop(x), deterministic=True)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (jnp.tanh, "no dropout"),
+        (lambda x: nn.Dropout(0.0, deterministic=True).apply({}, x), "no dropout"),
+        (jax.jit(lambda x: nn.relu(nn.Sequential([nn.tanh]).apply({}, x))), "no dropout"),
+        (lambda x: jax.lax.while_loop(lambda x: x.sum() > 1, drop, x), "inside JAX's `while`"),
+        (jax.grad(lambda x: jnp.square(jax.checkpoint(drop)(x)).sum()), "gradient of a checkpoint"),
+        (lambda x: OwnDropout(0.5).apply({}, drop(x)), "dropout of OwnDropout"),
+        (lambda x: OwnNnxDropout(0.5)(drop(x)), "dropout of OwnNnxDropout"),
+        (own_attention, "dropout of MultiHeadAttention"),
+        (lambda x: nn.Dropout(x.mean() / 9, deterministic=True).apply({}, x), "as a number"),
+    ],
+)
+def test_what_cannot_be_sampled_rightly_is_refused(function, message):
+    with pytest.raises(ValueError, match=message):
+        sample(function, TOKENS)
+
+
+def test_another_thread_keeps_its_dropout_off():
+    layer, seen = nnx.Dropout(0.5, deterministic=True), []
+
+    def forward(x):
+        other = threading.Thread(target=lambda: seen.append(layer(ONES)))
+        other.start()
+        other.join()
+        return layer(x)
+
+    assert (sample(forward, ONES) == 0).any() and (seen[0] == 1).all()
