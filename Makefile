@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/installed
 	$(BIN)/babn train --config configs/quickstart.py
 	$(BIN)/babn eval --workdir runs/quickstart
 
-test: .venv/installed-dev
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -62,7 +62,8 @@ def load_backbone(path: Path, name: str | None = None) -> Architecture:
     if len(found) != 1:
         has = f"defines {some(found)}" if found else "defines none"
         raise BabnError(f"{path} must define one `babn.Backbone(...)`, and it {has}.")
-    return found.popitem()[1]
+    (only,) = found.values()
+    return only
 
 
 def with_backbone(config: Config, backbone: Architecture) -> Config:

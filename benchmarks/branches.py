@@ -10,7 +10,6 @@ not run again.
 import argparse
 import dataclasses
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +25,13 @@ from babn_jax.data.splits import Splits, split
 from babn_jax.files import write_json
 from babn_jax.process import set_up
 from babn_jax.runs.folder import Settings
-from babn_jax.tasks.classification.calibration import calibrate, predict_with_progress
+from babn_jax.tasks.classification.calibration import calibrate
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.initial_weights import initial_variables
 from babn_jax.tasks.classification.job import classification_job
-from babn_jax.tasks.classification.predictor import Prediction
 from babn_jax.training.loop import run_job
 from babn_jax.uncertainty.branches import RULES
+from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction
 
 SMALL = {
     "model.widths": (32, 128, 192, 192),
@@ -89,13 +88,11 @@ def small_splits(config: Config) -> Splits:
 def measure(config: Config, splits: Splits) -> dict[str, Any]:
     names, scored = tuple(map(str, range(100))), splits.test
     model = build_classifier(config.model, len(names))
-    variables = initial_variables(config, model, splits.train, names)
-    with tempfile.TemporaryDirectory() as folder:
-        job = classification_job(config, model, variables, splits.train)
-        variables = run_job(job, Path(folder), config.train.checkpoint_seconds)
+    start = initial_variables(config, model, splits.train, names).variables
+    variables = run_job(classification_job(config, model, start, splits.train))
     run = Classifier(Settings(config=config, class_names=names), variables, {})
     run.use_calibration(calibrate(run, splits))
-    answers = predict_with_progress(run, scored.inputs, "Scoring", also_uncalibrated=True)
+    answers = run.predict_at_each(scored.inputs, [run.temperature, UNCALIBRATED], "Scoring")
     calibrated, uncalibrated = (compare_rules(each, scored.targets) for each in answers)
     return calibrated | {"uncalibrated": uncalibrated}
 

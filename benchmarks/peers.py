@@ -25,12 +25,12 @@ import babn_jax as babn
 from babn_jax.bench import best_seconds
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
+from babn_jax.models.inputs import normalise
 from babn_jax.process import describe_backend, set_up
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.initial_weights import variable_shapes
 from babn_jax.tasks.classification.job import classification_job
-from babn_jax.training.augmentation import normalise
 from babn_jax.training.devices import replicate
 from babn_jax.xla.memory import HUGE_PAGES
 
@@ -64,7 +64,7 @@ def random_run(name: str) -> tuple[Classifier, dict[str, np.ndarray]]:
             else random.normal(0, 0.1, shape)
         )
 
-    shapes = variable_shapes(babn.build_classifier(config.model, 100), 32)
+    shapes = variable_shapes(babn.build_classifier(config.model, 100), config.data)
     weights = {name: np.float32(draw(name, like.shape)) for name, like in shapes.items()}
     settings = Settings(config=config, class_names=tuple(map(str, range(100))))
     return Classifier(settings, unflatten_dict(weights, sep="/"), {}), weights

@@ -15,7 +15,7 @@ import numpy as np
 from uci import one_split
 
 import babn_jax as babn
-from babn_jax.tasks.classification.job import count_steps
+from babn_jax.training.job import length_for
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
@@ -30,7 +30,7 @@ if __name__ == "__main__":
     ours = time.perf_counter() - began
     print(f"babn-jax: {ours:.1f} s, RMSE {rmse:.4f}")
 
-    job = config.model_dump() | {"steps": count_steps(config.train, round(0.81 * len(table)))[1]}
+    job = config.model_dump() | {"steps": length_for(config.train, round(0.81 * len(table))).steps}
     command = [
         options.peer_python,
         Path(__file__).with_name("torch_regression.py"),

@@ -13,7 +13,6 @@ from pathlib import Path
 SHORT = [
     "--config=abn_fast",
     "--config.model.backbone=resnet",
-    "--config.model.pooled_attention=False",
     "--config.model.depth=20",
     "--config.model.dropout_rate=0.3",
     "--config.train.epochs=2",

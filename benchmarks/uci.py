@@ -8,7 +8,6 @@ split i's test rows from 0. The splits are those of yaringal/DropoutUncertaintyE
 
 import argparse
 import ast
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,8 @@ from babn_jax.data.tables.source import encode_and_split
 from babn_jax.files import write_json
 from babn_jax.process import set_up
 from babn_jax.runs.folder import Settings
-from babn_jax.tasks.classification.job import regression_job
 from babn_jax.tasks.regression.evaluate import score_regression
+from babn_jax.tasks.regression.job import regression_job
 from babn_jax.tasks.regression.regressor import Regressor, calibrate_intervals
 from babn_jax.training.loop import run_job
 
@@ -33,8 +32,7 @@ SCORES = ("rmse", "nll", "coverage_95")
 def one_split(table: np.ndarray, is_test: np.ndarray, config: Config) -> dict[str, Any]:
     columns = {f"x{index}": column for index, column in enumerate(table.T[:-1])}
     encoding, splits = encode_and_split(columns, "y", table[:, -1], is_test, config)
-    with tempfile.TemporaryDirectory() as folder:
-        variables = run_job(regression_job(config, encoding, splits.train), Path(folder), np.inf)
+    variables = run_job(regression_job(config, encoding, splits.train))
     run = Regressor(Settings(config=config, encoding=encoding), variables, {})
     calibrate_intervals(run, splits)
     return score_regression(run, splits.test, run.estimate(splits.test.inputs))

@@ -4,6 +4,8 @@ import contextlib
 import csv
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -36,6 +38,20 @@ def babn(*arguments):
     return main([str(argument) for argument in arguments])
 
 
+def follow(page):
+    """Do what a page of the docs says: save its files, and run its Python and its commands."""
+    scope, text = {}, (ROOT / "docs" / page).read_text()
+    for kind, name, block in re.findall(r'```(python|sh)(?: title="(.*?)")?\n(.*?)```', text, re.S):
+        if name:
+            Path(name).write_text(block)
+        elif kind == "python":
+            exec(block, scope)
+        else:
+            for line in block.splitlines():
+                assert babn(*shlex.split(line.removeprefix("babn "))) == 0, line
+    return scope
+
+
 def start(*arguments, devices=1, **options):
     """Start a command in a new process."""
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
@@ -60,11 +76,15 @@ def weights(folder):
     return load_file(folder / "weights.safetensors")
 
 
+def wait_for_checkpoint(process, folder):
+    while not (folder / "checkpoint.safetensors").exists():
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.005)
+
+
 def stop_midway(processes, folder, how):
     """Signal the last process soon after the first checkpoint, and wait for them all."""
-    while not (folder / "checkpoint.safetensors").exists():
-        assert processes[-1].poll() is None, processes[-1].communicate()[0]
-        time.sleep(0.005)
+    wait_for_checkpoint(processes[-1], folder)
     processes[-1].send_signal(how)
     for process in processes[:-1]:
         process.kill()
@@ -130,6 +150,7 @@ def compilations():
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def reference_case(name):

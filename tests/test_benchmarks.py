@@ -1,4 +1,3 @@
-
 import json
 import runpy
 import subprocess
@@ -8,7 +7,7 @@ import pytest
 from helpers import ROOT, babn
 
 from babn_jax import load, load_config
-from babn_jax.tasks.classification.initial_weights import inherit
+from babn_jax.tasks.classification.parents import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
 

@@ -1,4 +1,3 @@
-
 from types import SimpleNamespace
 
 from babn_jax import console

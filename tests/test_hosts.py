@@ -3,10 +3,15 @@
 import json
 import signal
 import socket
+import time
 
+import jax
 import numpy as np
 import pytest
-from helpers import TINY, babn, finish, start, stop_midway, weights
+from helpers import TINY, babn, finish, start, stop_midway, wait_for_checkpoint, weights
+from safetensors.numpy import load_file
+
+from babn_jax.hosts import Cluster, join
 
 # A batch of 13 divides among none of the device counts. 16 channels take the Winograd path.
 SHORT = [
@@ -66,3 +71,37 @@ def test_two_hosts_equal_one_device_and_survive_a_killed_process(one_device, pic
     for process in two_hosts("eval", "--workdir", tmp_path):
         finish(process)
     assert_same_run(tmp_path, one_device)
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["leader first", "follower first"])
+def test_two_hosts_that_are_told_to_stop_a_second_apart_save_one_step(pictures, tmp_path, first):
+    long = ["--config.train.epochs=10000", "--config.train.checkpoint_seconds=0.2"]
+    hosts = two_hosts("train", *SHORT, *long, "--data", pictures, "--workdir", tmp_path)
+    try:
+        wait_for_checkpoint(hosts[0], tmp_path)
+        hosts[first].terminate()
+        time.sleep(1)
+        hosts[1 - first].terminate()
+        leader, follower = (host.communicate(timeout=60)[0] for host in hosts)
+    finally:
+        for host in hosts:
+            host.kill()
+    step = load_file(tmp_path / "checkpoint.safetensors")["step"]
+    assert f"Stopped at step {step}." in leader and "Traceback" not in leader + follower
+    assert hosts[first].returncode == 130
+
+
+@pytest.mark.parametrize(("tasks", "devices"), [(2, []), (8, None)])
+def test_under_slurm_a_lone_process_takes_all_devices_and_one_address(monkeypatch, tasks, devices):
+    seen = {}
+    monkeypatch.setattr(
+        jax.distributed, "initialize", lambda at, *_, **rest: seen.update(rest, at=at)
+    )
+    job = {"JOB_ID": 7, "STEP_NODELIST": "node[3-4]", "STEP_NUM_NODES": 2, "NTASKS": tasks}
+    for name, value in (job | {"PROCID": 0, "LOCALID": 0}).items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    join(Cluster())
+    assert seen["local_device_ids"] == devices  # JAX reads [] as all, and None as one a process
+    assert seen["at"].startswith("node3:") and seen["coordinator_bind_address"] == seen["at"]
+    join(Cluster("127.0.0.1:9", 2, 0))
+    assert seen["coordinator_bind_address"] == "127.0.0.1:9"

@@ -47,15 +47,16 @@ def reliability(probs: ArrayLike, labels: ArrayLike, num_bins: int = 15) -> Reli
     bins = np.searchsorted(np.arange(1, num_bins) / num_bins, confidence)
     counts = np.bincount(bins)
     used = counts > 0
-    means = [np.bincount(bins, values)[used] / counts[used] for values in (confidence, correct)]
-    return Reliability(means[0], means[1], counts[used] / len(labels))
+    sure, right = (np.bincount(bins, each)[used] / counts[used] for each in (confidence, correct))
+    return Reliability(sure, right, counts[used] / len(labels))
 
 
 def ece(probs: ArrayLike, labels: ArrayLike, num_bins: int = 15) -> float:
     """The expected calibration error.
 
-    >>> round(ece([[0.95, 0.05], [1.0, 0.0]], [0, 1], num_bins=10), 3)
-    0.475
+    Examples:
+        >>> round(ece([[0.95, 0.05], [1.0, 0.0]], [0, 1], num_bins=10), 3)
+        0.475
     """
     bins = reliability(probs, labels, num_bins)
     return float(np.sum(bins.share * np.abs(bins.accuracy - bins.confidence)))

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 
 def rmse(means: ArrayLike, targets: ArrayLike) -> float:
+    """The root mean square error."""
     return float(np.sqrt(np.mean((np.asarray(means, np.float64) - np.asarray(targets)) ** 2)))
 
 
@@ -18,5 +19,6 @@ def mixture_nll(means: ArrayLike, variances: ArrayLike, targets: ArrayLike) -> f
 
 
 def interval_coverage(lower: ArrayLike, upper: ArrayLike, targets: ArrayLike) -> float:
+    """The share of the targets that lie within their interval, its ends included."""
     targets = np.asarray(targets)
     return float(np.mean((np.asarray(lower) <= targets) & (targets <= np.asarray(upper))))

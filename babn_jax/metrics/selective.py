@@ -15,6 +15,7 @@ class RiskCoverage(NamedTuple):
 
 
 def risk_coverage(uncertainty: ArrayLike, correct: ArrayLike) -> RiskCoverage:
+    """The share that each threshold accepts, and the error among those."""
     thresholds, accepted, errors = _cumulative(uncertainty, correct)
     return RiskCoverage(thresholds, accepted / accepted[-1], errors / accepted)
 
@@ -22,8 +23,9 @@ def risk_coverage(uncertainty: ArrayLike, correct: ArrayLike) -> RiskCoverage:
 def aurc(uncertainty: ArrayLike, correct: ArrayLike) -> float:
     """The mean of the risks at coverage 1/N, ..., 1. Within a tie, errors are spread evenly.
 
-    >>> aurc([1, 1, 1, 1], [True, True, False, False])
-    0.5
+    Examples:
+        >>> aurc([1, 1, 1, 1], [True, True, False, False])
+        0.5
     """
     errors = _expected_errors(uncertainty, correct)
     return float(np.mean(errors / np.arange(1, len(errors) + 1)))

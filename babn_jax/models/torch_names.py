@@ -46,9 +46,8 @@ class Place(NamedTuple):
 class TorchFormat(NamedTuple):
     """How the ABN authors' code stores one backbone."""
 
-    recognise: Callable[
-        [StateDict], Mapping[str, object] | None
-    ]  # config changes, if it is this one
+    # Returns the changes to the config, if the checkpoint is of this backbone.
+    recognise: Callable[[StateDict], Mapping[str, object] | None]
     layer_name: Callable[[Place, Model], str]
     classifier: str = "fc"
     unused: tuple[str, ...] = ()  # prefixes of stored weights that their forward pass skips

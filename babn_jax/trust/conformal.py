@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 def conformal_quantile(scores: ArrayLike, coverage: float) -> float:
     """The value that a new score stays at or below with probability at least `coverage`.
 
-    >>> conformal_quantile(range(6), 0.9)
-    Traceback (most recent call last):
-    ValueError: 90% coverage needs at least 9 held-out examples, and there are 6
+    Examples:
+        >>> conformal_quantile(range(6), 0.9)
+        Traceback (most recent call last):
+        ValueError: 90% coverage needs at least 9 held-out examples, and there are 6
     """
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must be between 0 and 1, not {coverage}")

@@ -8,6 +8,8 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from babn_jax.uncertainty.decomposition import Uncertainty, decompose
 
+__all__ = ["bald", "entropy", "margin", "power_scores"]
+
 Logits = Real[ArrayLike, "T N K"]
 
 

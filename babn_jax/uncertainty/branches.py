@@ -27,8 +27,9 @@ Rule = Callable[[ArrayLike, ArrayLike], Selection]
 def select_branch(attention_probs: Probs, perception_probs: Probs) -> Selection:
     """The paper's rule: the branch of lower entropy answers, and perception wins ties.
 
-    >>> select_branch(jnp.array([[0.9, 0.1]]), jnp.array([[0.4, 0.6]])).branch.tolist()
-    [0]
+    Examples:
+        >>> select_branch(jnp.array([[0.9, 0.1]]), jnp.array([[0.4, 0.6]])).branch.tolist()
+        [0]
     """
     attention_wins = entropy(attention_probs) < entropy(perception_probs)
     return _answer(

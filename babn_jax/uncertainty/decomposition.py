@@ -33,9 +33,10 @@ def entropy(probs: Real[ArrayLike, "*batch K"]) -> Float[Array, "*batch"]:
 def decompose(logits: Real[ArrayLike, "T *batch K"]) -> Uncertainty:
     """Split the entropy of the mean prediction into mean entropy and mutual information.
 
-    >>> parts = decompose(jnp.array([[[99.0, 0.0]], [[0.0, 99.0]]]))
-    >>> print(f"{parts.aleatoric[0]:.3f} {parts.epistemic[0]:.3f}")
-    0.000 0.693
+    Examples:
+        >>> parts = decompose(jnp.array([[[99.0, 0.0]], [[0.0, 99.0]]]))
+        >>> print(f"{parts.aleatoric[0]:.3f} {parts.epistemic[0]:.3f}")
+        0.000 0.693
     """
     samples = jax.nn.softmax(jnp.asarray(logits, jnp.float32))
     return split_entropy(samples.mean(axis=0), entropy(samples).mean(axis=0))
@@ -56,9 +57,10 @@ def decompose_gaussian(
 ) -> GaussianUncertainty:
     """Split the variance of a mixture of T Gaussians by the law of total variance.
 
-    >>> parts = decompose_gaussian(jnp.array([[0.0], [2.0]]), jnp.array([[1.0], [9.0]]))
-    >>> float(parts.aleatoric[0]), float(parts.epistemic[0]), float(parts.total[0])
-    (5.0, 1.0, 6.0)
+    Examples:
+        >>> parts = decompose_gaussian(jnp.array([[0.0], [2.0]]), jnp.array([[1.0], [9.0]]))
+        >>> float(parts.aleatoric[0]), float(parts.epistemic[0]), float(parts.total[0])
+        (5.0, 1.0, 6.0)
     """
     aleatoric = jnp.mean(jnp.asarray(variances), axis=0)
     means = jnp.asarray(means)

@@ -66,4 +66,5 @@ def _stratified(key: jax.Array, rate: float, size: int, units: int) -> jax.Array
         dropped = uniform * samples_left < drops
         return drops - dropped, ~dropped
 
-    return jax.lax.scan(next_sample, drops, jnp.arange(size, 0, -1))[1]
+    _, kept = jax.lax.scan(next_sample, drops, jnp.arange(size, 0, -1))
+    return kept

@@ -54,7 +54,8 @@ class Found(NamedTuple):
 
 def find(jaxpr: Jaxpr) -> list[Found]:
     """Return the masks' placeholders, in the order of the program."""
-    return list(_find(jaxpr, [frozenset()] * len(internals.opened(jaxpr)[0].invars), (), ()))
+    body, _ = internals.opened(jaxpr)
+    return list(_find(jaxpr, [frozenset()] * len(body.invars), (), ()))
 
 
 def _find(
@@ -102,12 +103,13 @@ def fill(
     body, values = internals.opened(jaxpr)
     values |= zip(body.invars, args, strict=True)
     for special, group in itertools.groupby(
-        enumerate(body.eqns), lambda numbered: _holds_placeholders(numbered[1])
+        range(len(body.eqns)), lambda number: _holds_placeholders(body.eqns[number])
     ):
         if not special:
-            values = internals.run([equation for _, equation in group], values, body)
+            values = internals.run([body.eqns[number] for number in group], values, body)
             continue
-        for number, equation in group:
+        for number in group:
+            equation = body.eqns[number]
             operands = internals.read(equation.invars, values)
             results = _fill_equation(equation, key, masks, (*place, number), steps, operands)
             values |= zip(equation.outvars, results, strict=True)

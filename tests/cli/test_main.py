@@ -1,4 +1,3 @@
-
 import subprocess
 import sys
 
@@ -15,7 +14,14 @@ from helpers import (
     [
         (["--config.train.epoch=5"], "Did you mean 'train.epochs'"),
         (["--config.train.epochs=many"], "train.epochs = 'many'"),
-        (["--config.model.backbone=resnet", "--config.model.depth=21"], "6n+2"),
+        (
+            [
+                "--config.model.backbone=resnet",
+                "--config.model.widths=()",
+                "--config.model.depth=21",
+            ],
+            "6n+2",
+        ),
         (["--config", "missing.py"], "no config file or preset"),
         (["--data", "nowhere"], "does not exist"),
         (["--max-error", "5"], "less than 1"),

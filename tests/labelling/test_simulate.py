@@ -1,7 +1,6 @@
-
 from helpers import TINY, babn, compilations
 
-from babn_jax.labelling import simulate
+from babn_jax.tasks.classification.job import Trainer
 
 
 def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, tmp_path):
@@ -25,7 +24,7 @@ def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, t
         return len(seen)
 
     short = compiled_by("--rounds", 1, "--seeds", 1, "--workdir", tmp_path / "short")
-    assert compiled_by("--rounds", 3, "--seeds", 2) <= short
+    assert 0 < compiled_by("--rounds", 3, "--seeds", 2) <= short
     results = (tmp_path / "simulation.json").read_text()
     compiled_by("--rounds", 2, "--seeds", 1, "--workdir", tmp_path / "resumed")
     compiled_by("--rounds", 3, "--seeds", 2, "--workdir", tmp_path / "resumed")
@@ -36,14 +35,14 @@ def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, t
 def test_each_simulated_round_ends_without_jitter(pictures, tmp_path, monkeypatch):
     seen = []
 
-    def recording_step(learner, jitter):
+    def recording_step(trainer, resolution, jitter):
         def step(state, batch, key):
             seen.append(jitter)
-            return state, {}
+            return state, {"loss": 0}
 
         return step
 
-    monkeypatch.setattr(simulate._Learner, "_step", recording_step)
+    monkeypatch.setattr(Trainer, "_compile", recording_step)
     flags = ["--config.train.steps=20", "--config.train.jitter=0.5", "--strategies", "margin"]
     flags += ["--start", 6, "--count", 4, "--rounds", 1, "--seeds", 1]
     assert babn("simulate", *TINY, *flags, "--data", pictures, "--workdir", tmp_path) == 0

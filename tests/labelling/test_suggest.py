@@ -1,9 +1,9 @@
-
 import shutil
 
 from helpers import TINY, babn, read_rows, write_pictures
 
 import babn_jax
+from babn_jax.runs.folder import read_seen
 
 
 def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, capsys):
@@ -42,10 +42,7 @@ def test_rounds_of_labelling_are_keyed_by_file(picture_run, pictures, tmp_path, 
     assert len({path.read_bytes() for path in chosen}) == 12 and all(
         path.parent.name in "abc" for path in chosen
     )
-    first, last = (
-        babn_jax.runs.folder.read_seen(run, "calibration", "certification")
-        for run in (picture_run, folder)
-    )
+    first, last = (read_seen(run, "calibration", "certification") for run in (picture_run, folder))
     assert first == last and babn_jax.load(folder).class_names == ("a", "b", "c")
 
 

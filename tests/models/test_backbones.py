@@ -1,23 +1,18 @@
-
-
 import jax
 import numpy as np
 import pytest
-from babn_jax.models.rescaling import to_common_scale
 from flax.traverse_util import unflatten_dict
-from helpers import (
-    babn,
-    reference_case,
-)
+from helpers import reference_case
 
-import babn_jax
 import babn_jax as babn
+from babn_jax.config import Data
+from babn_jax.models.backbones.imagenet_resnet import to_common_scale
 from babn_jax.models.backbones.shallow import Group, whitening_kernel
 from babn_jax.models.layers import Conv, Dropout, Mode
 from babn_jax.runs.arrays import flatten
 from babn_jax.tasks.classification.import_torch import import_state_dict
 from babn_jax.tasks.classification.initial_weights import variable_shapes
-from babn_jax.uncertainty.sampling import find_sites
+from babn_jax.uncertainty.masked_forward import masked_forward
 
 
 def test_the_papers_model_has_its_parameters_and_dropout_sites():
@@ -28,10 +23,10 @@ def test_the_papers_model_has_its_parameters_and_dropout_sites():
 
     def mask_shapes(model):
         images = np.zeros((2, 32, 32, 3), np.float32)
-        sites, _ = find_sites(model.init, jax.random.key(0), (images,))
+        sites = masked_forward(model.init, jax.random.key(0), (images,)).sites
         return [site.shape for site in sites]
 
-    shapes = variable_shapes(build(), 32)
+    shapes = variable_shapes(build(), Data())
     assert (
         sum(shape.size for name, shape in shapes.items() if name.startswith("params")) == 3_056_786
     )
@@ -71,7 +66,7 @@ def test_whitening_decorrelates_and_spares_details_below_the_floor(floor):
 def test_a_common_scale_changes_no_output(tmp_path):
     state, images, expected = reference_case("imagenet_resnet18")
     import_state_dict(state, tmp_path)
-    run = babn_jax.load(tmp_path)
+    run = babn.load(tmp_path)
     run.variables = unflatten_dict(to_common_scale(flatten(run.variables)), sep="/")
     for found, wanted in zip(run.forward(images), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-4)

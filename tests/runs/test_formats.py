@@ -44,10 +44,11 @@ def test_an_unfinished_run_of_format_1_resumes_to_the_same_answers(tmp_path, cap
     flags = ["--config.model.widths=(8,8,8)", "--config.data.image_size=16"]
     flags += ["--config.predict.samples=10", "--config.train.epochs=2"]
     assert babn("train", "--config=quickstart", *flags, "--workdir", folder) == 0
-    assert "Resuming from step 2" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Resuming from step 2" in said and "last loss 3.5" in said
     found = babn_jax.load(folder).predict(IMAGES, seed=3).probs
-    # Thirty steps of training magnify the rounding, which differs between processors.
-    np.testing.assert_allclose(found, ANSWERS["unfinished"]["probs"], atol=0.01)
+    # Muon magnifies rounding, which differs between processors: single values move by up to 0.14.
+    assert np.abs(found - ANSWERS["unfinished"]["probs"]).mean() < 0.02
 
 
 def test_a_later_format_is_refused(tmp_path):

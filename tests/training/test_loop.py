@@ -1,4 +1,3 @@
-
 import errno
 import json
 import os
@@ -15,6 +14,7 @@ from helpers import (
     weights,
 )
 from safetensors.numpy import load_file
+from tensorboardX.proto.event_pb2 import Event
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -38,7 +38,18 @@ def test_a_stopped_run_resumes_to_identical_weights(picture_run, pictures, tmp_p
     assert babn(*command) == 0 and "Resuming from step " in capsys.readouterr().out
     np.testing.assert_equal(weights(tmp_path), weights(picture_run))
     steps = [json.loads(line)["step"] for line in (tmp_path / "log.jsonl").read_text().splitlines()]
-    assert steps == sorted(set(steps)) and list((tmp_path / "events").iterdir())
+    assert steps == sorted(set(steps))
+
+
+def test_tensorboard_gets_the_losses_of_the_log(picture_run):
+    (file,) = (picture_run / "events").iterdir()
+    records, shown = file.read_bytes(), {}
+    while records:  # each is a length, a checksum, an event and another checksum
+        length = int.from_bytes(records[:8], "little")
+        event, records = Event.FromString(records[12 : 12 + length]), records[16 + length :]
+        shown.update((event.step, v.simple_value) for v in event.summary.value if v.tag == "loss")
+    log = map(json.loads, (picture_run / "log.jsonl").read_text().splitlines())
+    assert shown and shown == pytest.approx({line["step"]: line["loss"] for line in log})
 
 
 def test_divergence_and_a_full_disk_keep_the_last_good_checkpoint(

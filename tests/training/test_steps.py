@@ -1,4 +1,3 @@
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +17,7 @@ def test_composed_steps_equal_the_naive_loop_with_the_papers_sgd():
     def loss(params, state, batch, key):
         return jnp.mean((batch.inputs @ params["kernel"] - batch.targets) ** 2), (state, {})
 
-    optimizer = build_optimizer(babn.Config().train, total_steps=8)
+    optimizer = build_optimizer(babn.Config().train, 8, babn.usual_roles(["kernel"]))
     step = babn.with_augmentation(
         babn.train_step(loss, optimizer), lambda key, batch: batch._replace(inputs=-batch.inputs)
     )

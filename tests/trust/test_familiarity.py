@@ -1,4 +1,3 @@
-
 import numpy as np
 
 from babn_jax.trust.familiarity import fit_familiarity

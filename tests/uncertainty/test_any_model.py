@@ -1,6 +1,4 @@
-"""`monte_carlo` on models that are not ours. Expected values are worked out on paper or by Flax."""
-
-import threading
+"""`monte_carlo` on Linen models that are not ours. Expected values are worked out on paper or by Flax."""
 
 import chex
 import flax.linen as nn
@@ -9,29 +7,22 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from absl.testing import parameterized
-from flax import nnx
+from sampling_helpers import (
+    KEY,
+    ONES,
+    TOKENS,
+    assert_attention_as_in_training,
+    assert_four_layers,
+    four_times,
+    in_a_scan,
+    sample,
+)
 
 import babn_jax as babn
-
-KEY = jax.random.key(0)
-ONES = jnp.ones((2, 2000))
-TOKENS = jax.random.normal(KEY, (3, 5, 8))
 
 
 def drop(x):
     return nn.Dropout(0.5, deterministic=True).apply({}, x)
-
-
-def sample(function, *args, count=20, **options):
-    return np.asarray(babn.monte_carlo(lambda key, *a: function(*a), count, **options)(KEY, *args))
-
-
-def four_times(layer):
-    return lambda x: layer(layer(layer(layer(x))))
-
-
-def in_a_scan(layer):
-    return lambda x: jax.lax.scan(lambda x, _: (layer(x), None), x, length=4)[0]
 
 
 class Stack(nn.Module):
@@ -67,19 +58,12 @@ FOUR_LAYERS = {
     "fori_loop": lambda x: jax.lax.fori_loop(0, 4, lambda _, x: drop(x), x),
     "cond": lambda x: jax.lax.cond(x.sum() > 0, four_times(drop), jnp.negative, x),
     "gradient": lambda x: jax.grad(lambda x: four_times(drop)(x).sum())(x),
-    "nnx": four_times(nnx.Dropout(0.5, rngs=nnx.Rngs(0), deterministic=True)),
-    "nnx in a scan": in_a_scan(nnx.Dropout(0.5, rngs=nnx.Rngs(0), deterministic=True)),
 }
 
 
 @pytest.mark.parametrize("name", FOUR_LAYERS)
 def test_four_layers_keep_one_unit_in_sixteen_and_leave_the_model_as_it_was(name):
-    function = FOUR_LAYERS[name]
-    assert (function(ONES) == 1).all()  # which also puts a trace without dropout in JAX's caches
-    samples = sample(function, ONES)
-    assert set(np.unique(samples)) == {0, 16} and samples.mean() == pytest.approx(1, abs=0.08)
-    assert (samples[:, 0] == samples[:, 1]).all()
-    assert (function(ONES) == 1).all()
+    assert_four_layers(FOUR_LAYERS[name])
 
 
 class TestUnderTransforms(chex.TestCase):
@@ -106,9 +90,12 @@ def test_lifted_transforms_split_masks_as_training_does(transform, split, stream
         return kind(train, stream).apply({}, (), jnp.stack([x] * 3), rngs=rngs)[1]
 
     def agreement(kept):
-        return np.mean(kept[..., 0, :, :] == kept[..., 2, :, :])
+        return np.mean(np.asarray(kept[..., 0, :, :] == kept[..., 2, :, :]))
 
-    trained, samples = forward(True, ONES, **{stream: KEY}), sample(lambda x: forward(False, x), ONES)
+    trained, samples = (
+        forward(True, ONES, **{stream: KEY}),
+        sample(lambda x: forward(False, x), ONES),
+    )
     assert agreement(samples) == pytest.approx(agreement(trained), abs=0.03)
     assert agreement(samples) == pytest.approx(0.5 if split else 1, abs=0.01)
     assert ((samples == 0).sum(axis=0) == 10).all() and (samples[:, :, 0] == samples[:, :, 1]).all()
@@ -147,64 +134,6 @@ def test_a_recurrent_network_is_not_unrolled_and_equals_the_loop_over_its_masks(
     for step in reversed(range(100)):
         state = np.tanh(state + kept[:, step] * np.float64(xs[step]))
         np.testing.assert_allclose(states[:, step], state, atol=1e-4)
-
-
-@pytest.mark.parametrize("broadcast", [True, False])
-@pytest.mark.parametrize("library", ["linen", "nnx"])
-def test_attention_varies_as_much_as_in_training(library, broadcast):
-    options = {"num_heads": 2, "dropout_rate": 0.3, "broadcast_dropout": broadcast}
-    if library == "linen":
-        layer = nn.MultiHeadAttention(**options)
-        variables = layer.init(KEY, TOKENS, deterministic=True)
-
-        def attend(x, key=None):
-            return layer.apply(variables, x, deterministic=key is None, dropout_rng=key)
-    else:
-        layer = nnx.MultiHeadAttention(
-            **options, in_features=8, decode=False, keep_rngs=False, rngs=nnx.Rngs(0)
-        )
-
-        def attend(x, key=None):
-            rngs = None if key is None else nnx.Rngs(dropout=key)
-            return layer(x, deterministic=key is None, rngs=rngs)
-
-    trained = jax.vmap(attend, (None, 0))(TOKENS, jax.random.split(KEY, 4000))
-    samples = sample(attend, TOKENS, count=4000)
-    np.testing.assert_allclose(samples.mean(axis=0), attend(TOKENS), atol=1e-4)
-    np.testing.assert_allclose(samples.std(axis=0), trained.std(axis=0), rtol=0.1)
-    np.testing.assert_allclose(sample(attend, TOKENS[1:2]), sample(attend, TOKENS)[:, 1:2], atol=1e-5)
-
-
-class Network(nnx.Module):
-    def __init__(self, rngs):
-        self.dense, self.norm = nnx.Linear(8, 8, rngs=rngs), nnx.BatchNorm(8, rngs=rngs)
-        self.dropout = nnx.Dropout(0.5, rngs=rngs)
-
-    def __call__(self, x):
-        return self.dropout(self.norm(self.dense(x)))
-
-
-@pytest.mark.parametrize("call", [lambda model, x: model(x), nnx.jit(lambda model, x: model(x))])
-def test_an_nnx_model_is_sampled_and_left_unchanged(call):
-    model = Network(nnx.Rngs(0))
-    model.eval()
-    samples = sample(call, model, TOKENS)
-    np.testing.assert_allclose(samples.mean(axis=0), model(TOKENS), atol=1e-5)
-    assert ((samples == 0).sum(axis=0) == 10).all() and model.dropout.rngs.count[...] == 0
-    np.testing.assert_allclose(sample(lambda x: model(x), TOKENS), samples, atol=1e-6)
-
-
-@pytest.mark.parametrize("transform", ["vmap", "scan"])
-def test_stacked_nnx_layers_get_their_own_masks(transform):
-    layers = nnx.vmap(lambda key: nnx.Dropout(0.5, rngs=nnx.Rngs(key)))(jax.random.split(KEY, 2))
-    layers.eval()
-    if transform == "vmap":
-        run = nnx.vmap(lambda layer, x: layer(x), in_axes=(0, None))
-        samples = sample(run, layers, ONES).prod(axis=1)
-    else:
-        run = nnx.scan(lambda layer, x: layer(x), in_axes=(0, nnx.Carry), out_axes=nnx.Carry)
-        samples = sample(run, layers, ONES)
-    assert set(np.unique(samples)) == {0, 4} and samples.mean() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -252,11 +181,6 @@ class OwnDropout(nn.Dropout):
         return x
 
 
-class OwnNnxDropout(nnx.Dropout):
-    def __call__(self, x):
-        return x
-
-
 def own_attention(x):
     layer = nn.MultiHeadAttention(1, dropout_rate=0.1, attention_fn=lambda q, k, v: v)
     return layer.init_with_output(KEY, drop(x), deterministic=True)[0]
@@ -271,7 +195,6 @@ def own_attention(x):
         (lambda x: jax.lax.while_loop(lambda x: x.sum() > 1, drop, x), "inside JAX's `while`"),
         (jax.grad(lambda x: jnp.square(jax.checkpoint(drop)(x)).sum()), "gradient of a checkpoint"),
         (lambda x: OwnDropout(0.5).apply({}, drop(x)), "dropout of OwnDropout"),
-        (lambda x: OwnNnxDropout(0.5)(drop(x)), "dropout of OwnNnxDropout"),
         (own_attention, "dropout of MultiHeadAttention"),
         (lambda x: nn.Dropout(x.mean() / 9, deterministic=True).apply({}, x), "as a number"),
     ],
@@ -281,13 +204,10 @@ def test_what_cannot_be_sampled_rightly_is_refused(function, message):
         sample(function, TOKENS)
 
 
-def test_another_thread_keeps_its_dropout_off():
-    layer, seen = nnx.Dropout(0.5, deterministic=True), []
-
-    def forward(x):
-        other = threading.Thread(target=lambda: seen.append(layer(ONES)))
-        other.start()
-        other.join()
-        return layer(x)
-
-    assert (sample(forward, ONES) == 0).any() and (seen[0] == 1).all()
+@pytest.mark.parametrize("broadcast", [True, False])
+def test_attention_varies_as_much_as_in_training(broadcast):
+    layer = nn.MultiHeadAttention(num_heads=2, dropout_rate=0.3, broadcast_dropout=broadcast)
+    variables = layer.init(KEY, TOKENS, deterministic=True)
+    assert_attention_as_in_training(
+        lambda x, key=None: layer.apply(variables, x, deterministic=key is None, dropout_rng=key)
+    )

@@ -1,4 +1,3 @@
-
 import itertools
 
 import flax.linen as nn

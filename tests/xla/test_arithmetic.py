@@ -1,12 +1,14 @@
-
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from babn_jax.xla.arithmetic import convolve, cpu_has_bfloat16
+from babn_jax.xla.arithmetic import FLOAT32
+from babn_jax.xla.cpu_arithmetic import CpuArithmetic
+from babn_jax.xla.precision import cpu_has_bfloat16
 
 
 @pytest.mark.parametrize(
@@ -30,12 +32,12 @@ def test_the_cpu_convolutions_and_their_gradients_match_the_direct_ones(
 
     def results(arithmetic):
         def function(x, kernel):
-            y = convolve(x, kernel, stride, 1, arithmetic, train=True)
+            y = arithmetic.convolve(x, kernel, stride, train=True)
             return jnp.sin(y).sum(), y
 
         return jax.tree.leaves(jax.jit(jax.grad(function, (0, 1), has_aux=True))(x, kernel))
 
-    for fast, direct in zip(results("winograd"), results("float32"), strict=True):
+    for fast, direct in zip(results(CpuArithmetic()), results(FLOAT32), strict=True):
         # The case of several tiles sums 15 times as many pixels, so its bound is relative.
         bound = 3e-5 * np.abs(direct).max() if height > 8 else 3e-4
         np.testing.assert_allclose(fast, direct, atol=bound)
@@ -50,9 +52,20 @@ def test_bfloat16_winograd_and_its_gradients_are_within_two_percent(side):
 
     @functools.partial(jax.jit, static_argnums=0)
     def results(arithmetic):
-        y, backward = jax.vjp(lambda x, k: convolve(x, k, 1, 1, arithmetic, True), x, kernel)
-        return y, *backward(dy), convolve(x, kernel, 1, 1, arithmetic)
+        y, backward = jax.vjp(lambda x, k: arithmetic.convolve(x, k, train=True), x, kernel)
+        return y, *backward(dy), arithmetic.convolve(x, kernel)
 
-    for fast, direct in zip(results("winograd_bfloat16"), results("float32"), strict=True):
+    for fast, direct in zip(results(CpuArithmetic(bfloat16=True)), results(FLOAT32), strict=True):
         assert fast.dtype == np.float32
         assert np.linalg.norm(fast - direct) < 0.02 * np.linalg.norm(direct)
+
+
+@pytest.mark.parametrize("pool", ["max_pool_2x2", "max_pool_3x3"])
+@pytest.mark.parametrize("shape", [(6, 8), (7, 5)])
+def test_the_cpu_pools_and_their_gradients_match_flaxs(pool, shape):
+    x = np.random.default_rng(0).random((2, *shape, 3), np.float32)
+    fast, plain = (
+        jax.value_and_grad(lambda x, kind=kind: jnp.sin(getattr(kind, pool)(x)).sum())(x)
+        for kind in (CpuArithmetic(), FLOAT32)
+    )
+    chex.assert_trees_all_close(fast, plain, atol=1e-5)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,20 @@ _ID_NAME = re.compile(
 )
 
 
-def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarray]:
-    """Return the columns worth learning from, the target's name and its values, and say what was found."""
+class TrainingTable(NamedTuple):
+    columns: Columns  # those worth learning from
+    target_name: str  # as the file spells it
+    targets: np.ndarray
+
+
+class Chunk(NamedTuple):
+    rows: list[Row]
+    columns: Columns
+    decimal: str  # the file's decimal mark
+
+
+def read_training_table(path: Path, target: str) -> TrainingTable:
+    """Read a whole table, and say what was made of each column."""
     with open_sheet(path, [target], fewest_columns=2) as sheet:
         rows = list(itertools.islice(sheet.rows, MAX_TRAINING_CELLS // len(sheet.header) + 1))
     if len(rows) * len(sheet.header) > MAX_TRAINING_CELLS:
@@ -83,11 +96,11 @@ def read_training_table(path: Path, target: str) -> tuple[Columns, str, np.ndarr
         say(f"{kind}: {some(names, 20)}")
     if not columns:
         raise BabnError(f"{path} has no column to learn '{target}' from.")
-    return columns, sheet.header[goal], _numbers(sheet, rows, goal, decimal)
+    return TrainingTable(columns, sheet.header[goal], _numbers(sheet, rows, goal, decimal))
 
 
-def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[Row], Columns, str]]:
-    """Yield rows, their `wanted` columns and the file's decimal mark, a chunk at a time."""
+def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[Chunk]:
+    """Yield the rows with their `wanted` columns, a chunk at a time."""
     places = {
         column.name: index for column in wanted if (index := sheet.column(column.name)) is not None
     }
@@ -103,7 +116,7 @@ def read_chunks(sheet: Sheet, wanted: Sequence[Column]) -> Iterator[tuple[list[R
             else categories([row.cells[index] for row in rows])
             for name, index in places.items()
         }
-        yield rows, columns, decimal
+        yield Chunk(rows, columns, decimal)
 
 
 def _is_summary(row: Row, rows: Sequence[Row]) -> bool:

@@ -55,16 +55,8 @@ def predict_pictures(run: Classifier, request: PredictRequest) -> int:
             rows = iter(answer_rows(run, prediction, bound) if prediction else ())
             for path, image in zip(batch, images, strict=True):
                 if isinstance(image, UnreadablePicture):
-                    add(
-                        [
-                            str(path),
-                            "",
-                            *[""] * len(_NUMBERS),
-                            "",
-                            "review",
-                            f"unreadable: {image.cause}",
-                        ]
-                    )
+                    no_answer = [""] * ANSWER_COLUMNS.index("decision")
+                    add([str(path), *no_answer, "review", f"unreadable: {image.cause}"])
                     counts["unreadable"] += 1
                 else:
                     *answer, reason = next(rows)

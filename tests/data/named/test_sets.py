@@ -1,4 +1,3 @@
-
 import hashlib
 import http.server
 import io
@@ -45,7 +44,10 @@ def archive_of(files):
 def assert_is_ours(dataset):
     np.testing.assert_array_equal(dataset.examples.inputs, IMAGES)
     assert dataset.examples.targets.tolist() == [0, 1] * 3
-    assert dataset.uses.tolist() == [Use.TRAIN] * 5 + [Use.TEST] and dataset.class_names == ("cat", "dog")
+    assert dataset.uses.tolist() == [Use.TRAIN] * 5 + [Use.TEST] and dataset.class_names == (
+        "cat",
+        "dog",
+    )
 
 
 @pytest.mark.parametrize("name", ["cifar10", "cifar100"])

@@ -1,4 +1,3 @@
-
 import jax
 import numpy as np
 import pytest
@@ -18,10 +17,9 @@ def run(picture_run):
 
 def test_every_field_follows_from_the_samples(run):
     answer = run.predict(IMAGES, seed=4)
-    outputs, _ = run.predictor(10).sampler.samples(IMAGES, seed=4)
-    assert all(
-        np.ptp(values, axis=0).max() > 1e-3 for values in outputs
-    )  # dropout is on in both branches
+    outputs = run.predictor(10).sampler.samples(IMAGES, seed=4)
+    for values in outputs.attention_logits, outputs.perception_logits, outputs.attention_map:
+        assert np.ptp(values, axis=0).max() > 1e-3  # dropout is on in both branches
     samples = np.stack(
         [
             softmax(np.float64(logits) / t, axis=-1)
@@ -50,9 +48,9 @@ def test_every_field_follows_from_the_samples(run):
 def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
     config = run.config.replace({"predict.mirror": True})
     both = Classifier(run.settings.model_copy(update={"config": config}), run.variables, {})
-    found = both.predictor(10).sampler.samples(IMAGES, seed=4)[0]
+    found = both.predictor(10).sampler.samples(IMAGES, seed=4)
     plain, mirrored = (
-        run.predictor(10).sampler.samples(view, seed=4)[0] for view in (IMAGES, IMAGES[:, :, ::-1])
+        run.predictor(10).sampler.samples(view, seed=4) for view in (IMAGES, IMAGES[:, :, ::-1])
     )
     mirrored = mirrored._replace(attention_map=mirrored.attention_map[..., ::-1])
     for average, first, second in zip(found, plain, mirrored, strict=True):
@@ -68,6 +66,9 @@ def test_an_answer_ignores_its_company_and_compiles_nothing_new(run):
         )
         other_seed = run.predict(IMAGES, seed=1)
     assert not seen
+    with compilations() as seen:  # which shows that the check above can fail
+        run.predict(IMAGES, num_samples=3)
+    assert seen
     for field in range(len(alone)):
         np.testing.assert_allclose(
             [alone[field][0], among_white[field][-1]], [together[field][7]] * 2, atol=1e-6
@@ -80,3 +81,18 @@ def test_an_answer_ignores_its_company_and_compiles_nothing_new(run):
 def test_bad_images_get_a_message(run, images):
     with pytest.raises(babn_jax.BabnError):
         run.predict(images)
+
+
+def test_new_weights_reach_predict_and_forward_alike(picture_run):
+    run = babn_jax.load(picture_run)
+    before = run.predict(IMAGES)
+    run.variables = jax.tree.map(np.copy, run.variables)
+    run.variables["params"]["classifier"]["bias"][2] += 1000
+    assert (run.forward(np.float32(IMAGES) / 255).perception_logits.argmax(axis=1) == 2).all()
+    assert (run.predict(IMAGES).perception_probs[:, 2] == 1).all()
+    assert before.perception_probs[:, 2].min() < 0.5
+
+
+def test_loaded_weights_cannot_be_changed_behind_the_predictors_back(run):
+    with pytest.raises(ValueError, match="read-only"):
+        run.variables["params"]["classifier"]["bias"][0] = 1

@@ -1,3 +1,5 @@
+import importlib
+import os
 
 import jax
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 from helpers import ROOT, reference_case
 
 import babn_jax as babn
-from babn_jax.tasks.classification.import_torch import import_state_dict
+from babn_jax.tasks.classification.import_torch import import_state_dict, read_checkpoint
 
 CASES = sorted(path.stem for path in (ROOT / "tests" / "reference").glob("*.npz"))
 
@@ -55,8 +57,8 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, message):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_checkpoint_files_are_read_without_running_code(tmp_path, zipped):
-    torch = pytest.importorskip("torch")
-    from babn_jax.tasks.classification.import_torch import read_checkpoint
+    # CI installs PyTorch, so there its absence is a failure.
+    torch = (importlib.import_module if "CI" in os.environ else pytest.importorskip)("torch")
 
     class Payload:
         def __reduce__(self):

@@ -1,4 +1,3 @@
-
 import numpy as np
 from helpers import (
     babn,
@@ -10,6 +9,7 @@ from safetensors.numpy import save_file
 
 import babn_jax
 from babn_jax.runs.folder import read_seen
+from babn_jax.tasks.classification.initial_weights import initial_variables
 
 
 def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(
@@ -46,8 +46,6 @@ def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(
 
 
 def test_pretrained_weights_start_both_last_stages_at_one_scale(tmp_path):
-    from babn_jax.tasks.classification.initial_weights import initial_variables
-
     state = reference_case("imagenet_resnet18")[0]
     plain = {name: value for name, value in state.items() if "att" not in name}
     save_file(plain, tmp_path / "resnet.safetensors")
@@ -55,7 +53,7 @@ def test_pretrained_weights_start_both_last_stages_at_one_scale(tmp_path):
         {"model.start_from": str(tmp_path / "resnet.safetensors")}
     )
     model = babn_jax.build_classifier(config.model, 2)
-    variables = initial_variables(config, model, None, ("a", "b"))
+    variables = initial_variables(config, model, None, ("a", "b")).variables
     for stage in ("attention", "perception"):
         np.testing.assert_array_equal(
             variables["params"][stage]["blocks_1"]["conv2"]["kernel"],

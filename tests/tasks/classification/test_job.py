@@ -1,21 +1,19 @@
-
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import (
-    TINY,
-    babn,
-    weights,
-)
+from flax.traverse_util import flatten_dict
+from helpers import TINY, weights
+from helpers import babn as command
 
 import babn_jax as babn
 from babn_jax.data.examples import Examples
+from babn_jax.models.abn import parameter_roles
 from babn_jax.tasks.classification import job as jobs
 from babn_jax.tasks.classification.predictor import image_forward
-from babn_jax.training.augmentation import classification_step
+from babn_jax.tasks.classification.step import classification_step
 from babn_jax.training.optimizers import build_optimizer
+from babn_jax.xla.arithmetic import Arithmetic
 
 KEY = jax.random.key(0)
 
@@ -41,13 +39,15 @@ def test_a_job_grows_the_resolution_and_ends_without_jitter(monkeypatch):
 @pytest.mark.parametrize("preset", ["abn_resnet", "quickstart"])
 def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
     config = babn.load_config(preset).replace({"model.depth": 8})
-    model, optimizer = babn.build_classifier(config.model, 10), build_optimizer(config.train, 10)
+    model, half = babn.build_classifier(config.model, 10), Arithmetic(bfloat16=True)
     images, rows = np.zeros((4, 32, 32, 3), np.uint8), np.arange(4)
     variables = jax.eval_shape(model.init, KEY, np.float32(images))
+    roles = parameter_roles(model, flatten_dict(variables["params"], sep="/"))
+    optimizer = build_optimizer(config.train, 10, roles)
     state = jax.eval_shape(lambda variables: babn.init_state(variables, optimizer), variables)
-    step = babn.with_resident_data(classification_step(model, optimizer, config, 32, "bfloat16"))
-    forward = image_forward(model, config, "bfloat16")
-    sample = babn.monte_carlo(lambda key, variables, images: forward(variables, images)[0], 50)
+    step = babn.with_resident_data(classification_step(model, optimizer, config, 32, half))
+    forward = image_forward(model, config, half)
+    sample = babn.monte_carlo(lambda key, variables, images: forward(variables, images), 50)
 
     def predict(*arguments):
         outputs = sample(*arguments)
@@ -67,5 +67,5 @@ def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
 
 def test_streaming_from_disk_trains_the_same_weights(picture_run, pictures, tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "MAX_RESIDENT_PICTURE_BYTES", 0)
-    assert babn("train", *TINY, "--data", pictures, "--workdir", tmp_path) == 0
+    assert command("train", *TINY, "--data", pictures, "--workdir", tmp_path) == 0
     np.testing.assert_equal(weights(tmp_path), weights(picture_run))

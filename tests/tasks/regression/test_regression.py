@@ -1,6 +1,6 @@
-
 import json
 
+import jax
 import numpy as np
 import pytest
 from helpers import babn, read_rows, write_table
@@ -100,3 +100,10 @@ def test_the_gap_is_noticed_and_the_noise_is_learned(tmp_path):
         gap["aleatoric_over_true_noise"] == pytest.approx(1, abs=0.2)
         and (tmp_path / "gap.png").exists()
     )
+
+
+def test_new_weights_reach_predict(table_run):
+    run, row = babn_jax.load(table_run), {"water": [0.5], "age": [2], "sand": ["fine"]}
+    before = run.predict(row).mean
+    run.variables = jax.tree.map(np.zeros_like, run.variables)
+    assert run.predict(row).mean == pytest.approx(run.encoding.target.mean) != before

@@ -1,0 +1,50 @@
+import pytest
+from helpers import ROOT, babn
+
+import babn_jax
+from babn_jax.tasks.checks import check_config
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "message"),
+    [
+        (
+            "abn_resnet",
+            {"model.members": 3},
+            "model.members does not apply to the backbone 'resnet'",
+        ),
+        ("abn_resnet", {"model.widths": (8, 8, 8)}, "model.widths does not apply"),
+        ("abn_resnet", {"model.activation": "silu"}, "model.activation does not apply"),
+        ("abn_resnet", {"train.head_learning_rate": 0.1}, "the optimiser 'sgd'"),
+        ("abn_resnet", {"model.frozen_trunk": True, "model.dropout_sites": "everywhere"}, "frozen"),
+        ("abn_resnet", {"model.attention": False, "predict.rule": "mean"}, "without attention"),
+        ("abn_resnet", {"data.target": "y"}, "reads pictures"),
+        ("quickstart", {"model.depth": 20}, "the backbone 'shallow'"),
+        ("quickstart", {"train.milestones": 0.3}, "a linear schedule"),
+        (
+            "quickstart",
+            {"train.optimizer": "adamw", "train.momentum": 0.5},
+            "the optimiser 'adamw'",
+        ),
+        ("quickstart", {"model.backbone": "mlp"}, "reads tables"),
+        ("quickstart", {"model.backbone": "resnext2"}, "Did you mean 'resnext'"),
+        ("regression_gap", {"train.cutout": 4}, "train.cutout does not apply to a table"),
+        ("regression_gap", {"train.optimizer": "muon"}, "does not apply to a table"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(preset, changes, message):
+    with pytest.raises(babn_jax.BabnError, match=message):
+        check_config(babn_jax.load_config(preset).replace(changes))
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("[a-z]*.py")), ids=lambda f: f.stem)
+def test_every_preset_passes_and_still_does_with_another_optimiser(file):
+    config = babn_jax.load_config(file)
+    config = config.replace({"data.target": "y"}) if file.stem == "table" else config
+    for changes in ({}, {"train.optimizer": "sgd"}, {"train.optimizer": "adamw"}):
+        assert check_config(config.replace(changes)) is None
+
+
+def test_a_table_preset_without_a_table_gets_a_message(tmp_path, capsys):
+    assert babn("train", "--config", "table", "--target", "y", "--workdir", tmp_path / "run") == 1
+    assert "Pass --data TABLE.csv" in capsys.readouterr().err and not (tmp_path / "run").exists()
