@@ -111,7 +111,7 @@ def _plain_methods(
         return forward(variables, images)
 
     one, keys = (
-        monte_carlo(stochastic, 1, masks="independent"),
+        monte_carlo(stochastic, 1, masks="independent", batched=True),
         jax.random.split(jax.random.key(0), count),
     )
 
@@ -125,7 +125,8 @@ def _plain_methods(
     return {
         "loop": method(one, list(keys)),
         "jitted loop, trunk shared": method(
-            monte_carlo(stochastic, count, masks="independent", chunk_size=1), [keys[0]]
+            monte_carlo(stochastic, count, masks="independent", batched=True, chunk_size=1),
+            [keys[0]],
         ),
         "plain vmap": method(jax.vmap(one, (0, None, None)), [keys]),
     }

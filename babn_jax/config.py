@@ -31,6 +31,7 @@ BACKBONE_SETTINGS = (
 DEPENDENTS = {
     "model.backbone": tuple(f"model.{name}" for name in (*BACKBONE_SETTINGS, "dropout_rate")),
     "model.attention": ("model.pooled_attention", "train.positive_map", "predict.rule"),
+    "train.epochs": ("train.steps",),
     "train.optimizer": ("train.momentum", "train.head_learning_rate"),
     "train.schedule": ("train.milestones", "train.milestone_factor"),
 }

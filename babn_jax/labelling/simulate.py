@@ -47,7 +47,7 @@ def simulate(
     if config.is_regression:
         raise BabnError("simulate is for image classifiers.")
     if not (workdir / RESULTS).exists():
-        check_config(config)
+        check_config(config.replace({"train.epochs": None}))  # a round goes by train.steps
     dataset = read_images(config.data)
     if is_own(config.model):
         check_own_backbone(Settings(config=config, class_names=dataset.class_names))

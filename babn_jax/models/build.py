@@ -5,7 +5,7 @@ import dataclasses
 import flax.linen as nn
 
 from babn_jax.config import Model
-from babn_jax.errors import BabnError, closest
+from babn_jax.errors import BabnError, closest, describe_failure
 from babn_jax.models.abn import ABN, identity_logits_init, positive_map_init
 from babn_jax.models.backbones import BACKBONES
 from babn_jax.models.contract import Architecture, Backbone, TableBackbone
@@ -66,7 +66,12 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
     try:
         trunk, attention, perception = backbone.stages(model, in_trunk, dropout)
     except ValueError as error:
-        raise BabnError(f"Bad config: {error}.") from None
+        if not is_own(model):
+            raise BabnError(f"Bad config: {error}.") from None
+        raise BabnError(
+            f"The backbone '{backbone.name}' refuses this config: {describe_failure(error)}. "
+            "A config in its file counts only with --config FILE."
+        ) from error
     at_random = backbone.random_head and model.start_from is None
     mixed = at_random or num_classes >= _CLASSES_SAFE_TO_MIX
     return ABN(

@@ -66,7 +66,9 @@ def read_settings(folder: Path) -> Settings:
             raise BabnError(
                 f"{folder} has format {stored['format_version']}, which needs a newer babn-jax."
             )
-        return Settings.model_validate(migrate(stored))
+        settings = Settings.model_validate(migrate(stored))
+        # The file lists every field, and does not say which of them the user chose.
+        return settings.model_copy(update={"config": Config().adopt(settings.config.flat())})
     except (ValueError, KeyError, TypeError, pydantic.ValidationError) as error:
         raise BabnError(f"{path} is damaged.") from error
 

@@ -34,7 +34,8 @@ def check_own_backbone(settings: Settings) -> None:
     try:
         run = task.open(settings, {}, {})
         batch = task.example_input(run)
-        variables = jax.eval_shape(run.model.init, jax.random.key(0), batch)
+        variables = jax.eval_shape(lambda key: run.model.lazy_init(key, batch), jax.random.key(0))
+        task.check_network(run, variables)
         found = find_dropouts(
             lambda key, inputs, variables: run.model.apply(variables, inputs),
             np.zeros(batch.shape[1:], batch.dtype),

@@ -94,6 +94,9 @@ class Task(Protocol[TaskRun]):
     def example_input(self, run: TaskRun) -> jax.ShapeDtypeStruct:
         """The shape of a batch of one, as `run.model` takes it."""
 
+    def check_network(self, run: TaskRun, shapes: Variables) -> None:
+        """Trace a user's network as training will call it, and refuse what it should not return."""
+
     def describe(self, run: TaskRun) -> None:
         """Say what the finished run promises."""
 

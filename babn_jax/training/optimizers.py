@@ -58,7 +58,7 @@ def build_optimizer(train: Train, total_steps: int, roles: Roles) -> optax.Gradi
 
 def unused_settings(train: Train) -> dict[str, str]:
     """The settings that this optimiser and schedule do not read, each with what excludes it."""
-    unused = {}
+    unused = {"train.steps": "a run whose train.epochs is set"} if train.epochs else {}
     if train.optimizer == "sgd":
         unused["train.head_learning_rate"] = "the optimiser 'sgd'"
     if train.optimizer == "adamw":

@@ -51,6 +51,11 @@ class Step(Protocol):
     ) -> tuple[TrainState, Metrics]: ...
 
 
+def training_keys(key: jax.Array) -> dict[str, jax.Array]:
+    """The `rngs` of a Linen model. A stream of any other name falls back on "params"."""
+    return {"dropout": key, "params": jax.random.fold_in(key, 1)}
+
+
 def init_state(variables: Variables, optimizer: optax.GradientTransformation) -> TrainState:
     """Start from the variables that a Linen model's `init` returns."""
     rest = {name: values for name, values in variables.items() if name != "params"}

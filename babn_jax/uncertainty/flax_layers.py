@@ -12,7 +12,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 import flax
 import flax.linen as nn
@@ -20,12 +21,14 @@ import jax
 import jax.numpy as jnp
 from chex import ArrayTree
 
+from babn_jax.uncertainty.batch_axis import leading_sizes
 from babn_jax.uncertainty.masks import Site
 
 # JAX caches the traces of `jit`, `checkpoint` and `scan`. With this in their cache keys, a trace
 # with dropout off is never replayed for sampling, nor the reverse.
 _TRACING = jax.make_user_context(None)
 _ONE_AT_A_TIME = threading.RLock()
+_WEIGHTS = "dot_product_attention_weights"
 
 
 class MaskSource(Protocol):
@@ -38,6 +41,10 @@ class MaskSource(Protocol):
         """A key that differs from every other, also along any `vmap` over `varying_with`."""
 
 
+MayShare = Callable[[jax.Array], bool]
+"""Whether the rows of a layer's input may share a mask, if they look like the batch."""
+
+
 class MissingStream(Exception):
     """A Linen layer draws from a stream of keys that was not among those supplied."""
 
@@ -46,24 +53,27 @@ class MissingStream(Exception):
 
 
 @contextlib.contextmanager
-def dropout_on(source: MaskSource, streams: Collection[str], inputs: ArrayTree) -> Iterator[None]:
+def dropout_on(
+    source: MaskSource, streams: Collection[str], inputs: ArrayTree, may_share: MayShare
+) -> Iterator[None]:
     """Within this block, and in this thread, Flax's dropout takes its masks from `source`.
 
     Args:
         streams: The names of the Linen key streams to supply, such as "dropout".
         inputs: The forward pass's arguments, from which the batch size is recognised.
+        may_share: Asked once for each mask, in the order of the calls.
     """
-    layers = _Layers(source, streams, inputs)
+    layers = _Layers(source, streams, inputs, may_share)
     replacements: list[tuple[object, str, Callable[..., Any]]] = [
         (flax.core.scope, "bind", layers.linen_bind),
-        (nn.attention, "dot_product_attention_weights", layers.attention_weights),
-        (nn, "dot_product_attention_weights", layers.attention_weights),
+        (flax.core, "bind", layers.linen_bind),
+        *((owner, _WEIGHTS, layers.attention_weights) for owner in _holders(nn.attention)),
     ]
     if nnx := sys.modules.get("flax.nnx"):  # importing it would only cost time
         replacements += [
             (nnx.Dropout, "__call__", layers.nnx_dropout),
             (nnx.MultiHeadAttention, "__call__", layers.nnx_attention),
-            (nnx.nn.attention, "dot_product_attention_weights", layers.attention_weights),
+            *((owner, _WEIGHTS, layers.attention_weights) for owner in _holders(nnx.nn.attention)),
             *(
                 (kind, "__call__", layers.nnx_dropout_subclass)
                 for kind in nnx.Dropout.__subclasses__()
@@ -77,12 +87,29 @@ def dropout_on(source: MaskSource, streams: Collection[str], inputs: ArrayTree) 
         yield
 
 
+def _holders(home: ModuleType) -> list[ModuleType]:
+    """The module that defines attention's weights, and all that have imported them by name."""
+    function = getattr(home, _WEIGHTS, home)
+    loaded = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+    return list({home, *(module for module in loaded if vars(module).get(_WEIGHTS) is function)})
+
+
+class _Drawn(NamedTuple):
+    key: jax.Array
+    site: Site
+    kept: jax.Array
+    level: object  # the trace in which `kept` is valid
+
+
 class _Layers:
     """The replacements. Each takes the function that it replaces as its first argument."""
 
-    def __init__(self, source: MaskSource, streams: Collection[str], inputs: ArrayTree) -> None:
-        self._source, self._streams = source, streams
-        self._batch_sizes = _leading_sizes(inputs) or None  # None: any leading axis is the batch
+    def __init__(
+        self, source: MaskSource, streams: Collection[str], inputs: ArrayTree, may_share: MayShare
+    ) -> None:
+        self._source, self._streams, self._may_share = source, streams, may_share
+        self._level, self._drawn = flax.core.tracers.current_trace(), list[_Drawn]()
+        self._batch_sizes = leading_sizes(inputs) or None  # None: any leading axis is the batch
         self._roots: list[flax.core.Scope] = []
         self._open: list[Callable[[], jax.Array]] = []  # for each running layer, what gives its key
         self._masks_given = 0
@@ -102,7 +129,7 @@ class _Layers:
         if not self._open and context.method_name != "setup":
             arrays = jax.tree.leaves((args, kwargs))
             # Under `vmap`, a model may be given single examples, with no batch axis.
-            self._batch_sizes = _leading_sizes([x for x in arrays if not hasattr(x, "batch_dim")])
+            self._batch_sizes = leading_sizes([x for x in arrays if not hasattr(x, "batch_dim")])
         if context.method_name == "__call__" and isinstance(layer, nn.Dropout):
             if inspect.unwrap(context.orig_method.func) is inspect.unwrap(nn.Dropout.__call__):
                 x = args[0] if args else kwargs["inputs"]
@@ -158,12 +185,25 @@ class _Layers:
             return x if rate == 0 else jnp.zeros_like(x)
         shared = {axis % x.ndim for axis in shared_axes}
         # A vector is one example. Elsewhere, a leading axis of another length is not the batch.
-        if x.ndim > 1 and (self._batch_sizes is None or len(x) in self._batch_sizes):
+        like_batch = x.ndim > 1 and (self._batch_sizes is None or len(x) in self._batch_sizes)
+        if self._may_share(x) and like_batch:
             shared.add(0)
         shape = tuple(1 if axis in shared else size for axis, size in enumerate(x.shape))
-        key = own_key() if given_key is None else given_key
-        kept = self._source.mask(Site(float(rate), shape), key, x.size)
+        kept = self._mask(
+            Site(float(rate), shape), own_key() if given_key is None else given_key, x
+        )
         return jnp.where(kept, x * (1 / (1 - rate)), 0)
+
+    def _mask(self, site: Site, key: jax.Array, x: jax.Array) -> jax.Array:
+        """A key that is used again gives the same mask again, as in variational dropout."""
+        level = flax.core.tracers.current_trace()
+        for earlier in self._drawn:
+            if earlier.key is key and earlier.site == site:
+                if earlier.level != level:
+                    raise ValueError("monte_carlo cannot follow a key that two transforms share.")
+                return earlier.kept
+        self._drawn.append(_Drawn(key, site, self._source.mask(site, key, x.size), level))
+        return self._drawn[-1].kept
 
     @contextlib.contextmanager
     def _running(self, layer: object, rate: float, key: Callable[[], jax.Array]) -> Iterator[None]:
@@ -186,7 +226,11 @@ class _Layers:
             return layer.make_rng(stream)
         # A lifted transform that does not name the stream does not split it either.
         running = [root for root in self._roots if not root.invalid]
-        return running[-1].rngs[stream].as_jax_rng() if running else self._source.new_key(())
+        if running:
+            return jnp.copy(running[-1].rngs[stream].as_jax_rng())
+        if flax.core.tracers.current_trace() != self._level:
+            raise ValueError("monte_carlo needs this model's `apply` or `bind` inside `forward`.")
+        return self._source.new_key(())
 
     def _nnx_key(self, layer: Any, given: Any, inputs: ArrayTree) -> jax.Array:
         stream = layer.rngs if given is None else given
@@ -200,10 +244,6 @@ class _Layers:
             return stream()
         except flax.errors.TraceContextError:  # the forward pass closes over the model
             return self._source.new_key(stream.key[...])
-
-
-def _leading_sizes(tree: ArrayTree) -> set[int]:
-    return {leaf.shape[0] for leaf in jax.tree.leaves(tree) if getattr(leaf, "ndim", 0)}
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """A Flax forward pass, rewritten to take its dropout masks as an argument."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -12,7 +13,8 @@ import jax.numpy as jnp
 from chex import ArrayTree
 
 from babn_jax.uncertainty import placeholders
-from babn_jax.uncertainty.flax_layers import MaskSource, MissingStream, dropout_on
+from babn_jax.uncertainty.batch_axis import PROBE_ROWS, rows_meet, with_probe_rows
+from babn_jax.uncertainty.flax_layers import MaskSource, MayShare, MissingStream, dropout_on
 from babn_jax.uncertainty.masks import Site
 from babn_jax.xla import internals
 
@@ -33,22 +35,79 @@ class MaskedForward(NamedTuple):
         return bool(re.search(r"\brandom_(bits|gamma)\b", str(self.program)))
 
 
-def masked_forward(forward: Forward, key: jax.Array, args: Sequence[ArrayTree]) -> MaskedForward:
-    """Trace `forward(key, *args)`, with every dropout layer switched on."""
-    trace = _with_placeholders if internals.still_works(_trial, _PLAIN) else _in_call_order
-    streams = ["dropout"]
+class _Request(NamedTuple):
+    forward: Forward
+    streams: Collection[str]
+    new_may_share: Callable[[], MayShare]  # each trace starts again at the first mask
+
+
+def masked_forward(
+    forward: Forward, key: jax.Array, args: Sequence[ArrayTree], batched: bool | None = True
+) -> MaskedForward:
+    """Trace `forward(key, *args)`, with every dropout layer switched on.
+
+    `batched` is as for `monte_carlo`.
+    """
+    can_look_inside = internals.still_works(_trial, _PLAIN)
+    trace, streams = _with_placeholders if can_look_inside else _in_call_order, ["dropout"]
     while True:
         try:
-            return trace(forward, key, args, streams)
+            verdicts = _probe(forward, key, args, streams) if batched is None else None
+            if verdicts is None:
+                return trace(
+                    _Request(forward, streams, lambda: lambda _: batched is not False), key, args
+                )
+            return trace(
+                _Request(forward, streams, functools.partial(_in_turn, verdicts)), key, args
+            )
         except MissingStream as missing:
             streams.append(missing.name)
 
 
-def _with_placeholders(
+def _probe(
     forward: Forward, key: jax.Array, args: Sequence[ArrayTree], streams: Collection[str]
+) -> list[bool] | None:
+    """For each mask, whether its leading axis is a batch. None where there are no rows to vary."""
+    if (resized := with_probe_rows(args)) is None:
+        return None
+    verdicts: list[bool] = []
+
+    def record(x: jax.Array) -> bool:
+        verdicts.append(x.ndim > 1 and len(x) % PROBE_ROWS == 0)
+        return False
+
+    request = _Request(forward, streams, lambda: record)
+    try:
+        jaxpr = jax.make_jaxpr(lambda *args: _call(request, key, args, _AllKept(key)))(*resized)
+        return [] if rows_meet(jaxpr) else verdicts
+    except MissingStream:
+        raise
+    except Exception:  # a model that takes no other number of rows can raise anything
+        return []
+
+
+def _in_turn(verdicts: Sequence[bool]) -> MayShare:
+    remaining = iter(verdicts)
+    return lambda _: next(remaining, False)
+
+
+class _AllKept(NamedTuple):
+    """The `MaskSource` of a trace that is only inspected."""
+
+    key: jax.Array
+
+    def mask(self, site: Site, key: jax.Array, input_size: int) -> jax.Array:
+        return jnp.ones(site.shape, bool)
+
+    def new_key(self, varying_with: ArrayTree) -> jax.Array:
+        return jnp.copy(self.key)
+
+
+def _with_placeholders(
+    request: _Request, key: jax.Array, args: Sequence[ArrayTree]
 ) -> MaskedForward:
     jaxpr, shapes = jax.make_jaxpr(
-        lambda key: _call(forward, key, args, placeholders.Placeholders(), streams),
+        lambda key: _call(request, key, args, placeholders.Placeholders()),
         return_shape=True,
     )(key)
     found = placeholders.find(jaxpr)
@@ -64,13 +123,12 @@ def _with_placeholders(
 
 def _trial() -> ArrayTree:
     key, layer = jax.random.key(0), nn.Dropout(0.5, deterministic=True)
-    masked = _with_placeholders(lambda _: layer.apply({}, jnp.ones(3)), key, (), ["dropout"])
+    request = _Request(lambda _: layer.apply({}, jnp.ones(3)), ["dropout"], lambda: _in_turn([]))
+    masked = _with_placeholders(request, key, ())
     return masked.call(key, [jnp.ones(3, bool)])
 
 
-def _in_call_order(
-    forward: Forward, key: jax.Array, args: Sequence[ArrayTree], streams: Collection[str]
-) -> MaskedForward:
+def _in_call_order(request: _Request, key: jax.Array, args: Sequence[ArrayTree]) -> MaskedForward:
     """The plain path: run the model once to list its layers, and again to hand them their masks."""
     sites, sizes = [], [1]
 
@@ -81,9 +139,9 @@ def _in_call_order(
 
     def call(key: jax.Array, masks: Sequence[jax.Array]) -> ArrayTree:
         remaining = iter(masks)
-        return _call(forward, key, args, _Direct(key, lambda *_: next(remaining)), streams)
+        return _call(request, key, args, _Direct(key, lambda *_: next(remaining)))
 
-    jaxpr = jax.make_jaxpr(lambda: _call(forward, key, args, _Direct(key, record), streams))()
+    jaxpr = jax.make_jaxpr(lambda: _call(request, key, args, _Direct(key, record)))()
     return MaskedForward(call, sites, max(sizes), jaxpr)
 
 
@@ -104,13 +162,9 @@ class _Direct:
 
 
 def _call(
-    forward: Forward,
-    key: jax.Array,
-    args: Sequence[ArrayTree],
-    source: MaskSource,
-    streams: Collection[str],
+    request: _Request, key: jax.Array, args: Sequence[ArrayTree], source: MaskSource
 ) -> ArrayTree:
     # An NNX module counts its keys as it runs. Rebuilt here, it may do so inside this trace.
     args = jax.tree.map(lambda leaf: leaf, args)
-    with dropout_on(source, streams, args):
-        return forward(key, *args)
+    with dropout_on(source, request.streams, args, request.new_may_share()):
+        return request.forward(key, *args)

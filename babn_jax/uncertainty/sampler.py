@@ -95,7 +95,12 @@ class Sampler(Generic[Tree]):
             if not dropouts:
                 return jax.tree.map(lambda x: x[None], forward(variables, inputs))
             sample = monte_carlo(
-                with_key, self._block_size, masks=masks, chunk_size=chunk, part=(part, self._parts)
+                with_key,
+                self._block_size,
+                masks=masks,
+                chunk_size=chunk,
+                part=(part, self._parts),
+                batched=True,
             )
             return sample(key, inputs, variables)
 

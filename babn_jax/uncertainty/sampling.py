@@ -19,6 +19,7 @@ def monte_carlo(
     masks: MaskKind = "stratified",
     chunk_size: int | None = None,
     part: tuple[jax.Array | int, int] = (0, 1),
+    batched: bool | None = None,
 ) -> Forward:
     """Turn `forward(key, *args)` into a jitted function whose outputs gain a leading T axis.
 
@@ -36,6 +37,8 @@ def monte_carlo(
             memory, not the result. By default it follows the size of the activations.
         part: `(i, n)` gives only the i-th of n equal runs of the samples, so that n workers
             can share them. It needs T of at most 50.
+        batched: Whether the inputs' leading axis is a batch, whose rows share their masks. By
+            default it is one if the model takes any number of rows, and never combines them.
 
     Returns:
         `sample(key, *args)`. It raises a `ValueError` if the model has nothing to sample, or has
@@ -62,7 +65,7 @@ def monte_carlo(
 
     @transparent_jit
     def sample(key: jax.Array, *args: ArrayTree) -> ArrayTree:
-        masked = masked_forward(forward, key, args)
+        masked = masked_forward(forward, key, args, batched)
         if not masked.sites and not masked.draws_noise():
             raise ValueError(
                 "monte_carlo found no dropout with a rate above 0, and no other noise, so the "

@@ -92,6 +92,8 @@ def test_another_backbone_is_refused(here, tmp_path, capsys, change, message):
         (("self.dropout(nn.gelu(x), mode)", "x"), "applies no dropout"),
         (("nn.gelu(x)", "nn.gelu(y)"), "NameError: name 'y' is not defined (FILE, line 17)"),
         (('"my_net"', '"resnet"'), "is a built-in backbone"),
+        (("widths=(16, 32)", "widths=()"), "refuses this config: ValueError: not enough values"),
+        (("nn.gelu(x)", "x.rounded if mode.train else x"), "AttributeError"),
         (("widths=(16, 32)", "widths=(16, 32), depth=20"), "model.depth does not apply"),
     ],
 )
@@ -100,6 +102,26 @@ def test_a_fault_in_it_is_named_before_training(here, tmp_path, capsys, change, 
     assert babn("train", "--config", file, "--data", "photos", "--workdir", tmp_path / "run") == 1
     assert message.replace("FILE", str(file)) in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_dropout_may_have_its_own_stream_but_no_place_in_a_frozen_trunk(here, tmp_path, capsys):
+    stock = 'nn.Dropout(0.1, deterministic=not mode.train, rng_collection="drop_path")(x)'
+    file = edited(here, tmp_path, ("self.dropout(nn.gelu(x), mode)", stock))
+    command = "train", "--config", file, "--config.train.epochs=1", "--data", "photos"
+    assert babn(*command, "--config.model.frozen_trunk=True", "--workdir", tmp_path) == 1
+    assert "must not have any" in capsys.readouterr().err
+    assert babn(*command, "--workdir", tmp_path) == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(("babn.Gaussians", ""), "must return babn.Gaussians"), (("train", "training"), "TypeError")],
+)
+def test_a_fault_in_a_network_for_tables_is_named(here, tmp_path, capsys, change, message):
+    (tmp_path / "net.py").write_text((here / "my_table_net.py").read_text().replace(*change))
+    flags = "--data", "measurements.csv", "--target", "strength", "--workdir", tmp_path / "run"
+    assert babn("train", "--backbone", tmp_path / "net.py", *flags) == 1
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
 
 
 def test_its_weight_loader_and_its_roles_are_used(here, tmp_path):

@@ -2,6 +2,7 @@ import pytest
 from helpers import ROOT, babn
 
 import babn_jax
+from babn_jax.runs.folder import Settings, claim, read_settings
 from babn_jax.tasks.checks import check_config
 
 
@@ -26,6 +27,7 @@ from babn_jax.tasks.checks import check_config
             {"train.optimizer": "adamw", "train.momentum": 0.5},
             "the optimiser 'adamw'",
         ),
+        ("quickstart", {"train.steps": 20}, "train.epochs is set"),
         ("quickstart", {"model.backbone": "mlp"}, "reads tables"),
         ("quickstart", {"model.backbone": "resnext2"}, "Did you mean 'resnext'"),
         ("regression_gap", {"train.cutout": 4}, "train.cutout does not apply to a table"),
@@ -48,3 +50,9 @@ def test_every_preset_passes_and_still_does_with_another_optimiser(file):
 def test_a_table_preset_without_a_table_gets_a_message(tmp_path, capsys):
     assert babn("train", "--config", "table", "--target", "y", "--workdir", tmp_path / "run") == 1
     assert "Pass --data TABLE.csv" in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_the_config_of_a_run_can_train_another(tmp_path):
+    config = babn_jax.load_config("abn_fast").replace({"model.attention": False})
+    claim(tmp_path, Settings(config=config))
+    assert check_config(read_settings(tmp_path).config) is None

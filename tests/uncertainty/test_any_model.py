@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from absl.testing import parameterized
+from flax.linen.attention import dot_product_attention_weights
 from sampling_helpers import (
     KEY,
     ONES,
@@ -211,3 +212,50 @@ def test_attention_varies_as_much_as_in_training(broadcast):
     assert_attention_as_in_training(
         lambda x, key=None: layer.apply(variables, x, deterministic=key is None, dropout_rng=key)
     )
+
+
+ROWS_THAT_MEET = {
+    "a graph by its matrix": lambda x: jnp.ones((16, 16)) / 16 @ drop(x).reshape(16, -1),
+    "a graph by its edges": lambda x: drop(x)[jnp.arange(16)].mean(axis=0),
+    "attention without a batch": lambda x: jax.nn.softmax(0 * x[:, 0] @ x[:, 0].T) @ drop(x)[:, 0],
+    "as many steps as rows": lambda x: nn.Sequential(
+        [lambda x: x.swapaxes(0, 1), Drop(), lambda x: x.mean(axis=0)]
+    ).apply({}, x),
+}
+
+
+@pytest.mark.parametrize("name", ROWS_THAT_MEET)
+def test_the_mean_of_sixteen_rows_has_a_sixteenth_of_the_variance(name):
+    samples = sample(ROWS_THAT_MEET[name], jnp.ones((16, 16, 20)), count=50)
+    assert samples.var(axis=0).mean() == pytest.approx(1 / 16, rel=0.2)
+
+
+def test_the_caller_can_say_whether_there_is_a_batch():
+    assert sample(lambda x: drop(x).mean(axis=0), ONES, batched=True).var() == pytest.approx(1)
+    apart = sample(drop, ONES, batched=False)
+    assert np.mean(apart[:, 0] == apart[:, 1]) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_key_that_is_used_again_gives_its_mask_again():
+    class Locked(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            layer, key = nn.Dropout(0.5, deterministic=True), self.make_rng("dropout")
+            return four_times(lambda x: layer(x, rng=key))(x)
+
+    assert sample(lambda x: Locked().apply({}, x), ONES).mean() == pytest.approx(8)
+
+
+def test_a_bound_model_splits_its_masks_or_is_refused():
+    ensemble = nn.vmap(Drop, in_axes=None, axis_size=2, split_rngs={"dropout": True})()
+    samples = sample(lambda x: ensemble.bind({})(x), ONES)
+    assert np.mean(samples[:, 0] == samples[:, 1]) == pytest.approx(0.5, abs=0.02)
+    with pytest.raises(ValueError, match="inside `forward`"):
+        sample(ensemble.bind({}), ONES)
+
+
+def test_attention_weights_that_were_imported_by_name_are_sampled():
+    def weights(x):
+        return dot_product_attention_weights(x, x, dropout_rate=0.5, deterministic=True)
+
+    assert set(np.unique(sample(weights, jnp.ones((2, 4, 1, 3))))) == {0, 0.5}

@@ -89,3 +89,17 @@ def test_another_thread_keeps_its_dropout_off():
         return layer(x)
 
     assert (sample(forward, ONES) == 0).any() and (seen[0] == 1).all()
+
+
+def test_the_shape_of_a_weight_is_not_taken_for_the_batch():
+    class OneSequence(nnx.Module):
+        def __init__(self):
+            self.positions = nnx.Param(np.zeros((16, 50), np.float32))
+            self.dropout = nnx.Dropout(0.5, deterministic=True)
+
+        def __call__(self, x):
+            return self.dropout(x + self.positions[...]).mean(axis=0)
+
+    each = nnx.vmap(lambda model, x: model(x), in_axes=(None, 0))
+    samples = sample(each, OneSequence(), np.ones((5, 16, 50), np.float32), count=50)
+    assert samples.var(axis=0).mean() == pytest.approx(1 / 16, rel=0.15)

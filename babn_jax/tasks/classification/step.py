@@ -4,13 +4,25 @@ from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from babn_jax.config import Config
+from babn_jax.errors import BabnError
 from babn_jax.models.abn import ABN, Outputs, Variables
+from babn_jax.models.layers import Mode
 from babn_jax.training.augmentation import augmentation
 from babn_jax.training.losses import cross_entropy
-from babn_jax.training.steps import Batch, Loss, Metrics, Step, train_step, with_augmentation
+from babn_jax.training.steps import (
+    Batch,
+    Loss,
+    Metrics,
+    Step,
+    train_step,
+    training_keys,
+    with_augmentation,
+)
+from babn_jax.uncertainty.sampler import find_dropouts
 from babn_jax.xla.arithmetic import FLOAT32, Arithmetic
 
 
@@ -34,7 +46,7 @@ def classification_loss(
             batch.inputs,
             train=True,
             arithmetic=arithmetic,
-            rngs={"dropout": key},
+            rngs=training_keys(key),
             mutable="batch_stats",
         )
         outputs = cast(Outputs, applied)
@@ -58,3 +70,19 @@ def classification_step(
 ) -> Step:
     loss = classification_loss(model, config.train.label_smoothing, arithmetic)
     return with_augmentation(train_step(loss, optimizer), augmentation(config, resolution))
+
+
+def check_trainable(model: ABN, config: Config, shapes: Variables) -> None:
+    state = {name: values for name, values in shapes.items() if name != "params"}
+    for side in {*config.train.resolutions, config.data.image_size}:
+        batch = Batch(np.zeros((2, side, side, 3), np.float32), np.zeros(2, np.int32))
+        jax.eval_shape(
+            classification_loss(model), shapes["params"], state, batch, jax.random.key(0)
+        )
+
+    def trunk(key: jax.Array, images: jax.Array, variables: Variables) -> object:
+        return model.apply(variables, method=lambda bound: bound.trunk(images, Mode()))
+
+    picture = np.zeros((config.data.image_size, config.data.image_size, 3), np.float32)
+    if model.frozen_trunk and find_dropouts(trunk, picture, shapes).rates:
+        raise BabnError("A frozen trunk trains without dropout, so it must not have any.")

@@ -51,6 +51,11 @@ class Classification:
     def example_input(self, run: Classifier) -> jax.ShapeDtypeStruct:
         return one_picture(run.config.data)
 
+    def check_network(self, run: Classifier, shapes: Variables) -> None:
+        from babn_jax.tasks.classification.step import check_trainable
+
+        check_trainable(run.model, run.config, shapes)
+
     def describe(self, run: Classifier) -> None:
         bound = run.gates.bound(run.config.predict.max_error)
         say("\n".join([describe_bound(bound, run.config.data.certification), *run.notes]))

@@ -33,6 +33,7 @@ from babn_jax.training.steps import (
     init_state,
     repeated,
     train_step,
+    training_keys,
     with_resident_data,
 )
 
@@ -54,7 +55,7 @@ def regression_loss(model: nn.Module, learn_noise: bool) -> Loss:
             {"params": params, **state},
             batch.inputs,
             train=True,
-            rngs={"dropout": key},
+            rngs=training_keys(key),
             mutable="batch_stats",
         )
         means, variances = cast(Gaussians, outputs)
@@ -64,6 +65,17 @@ def regression_loss(model: nn.Module, learn_noise: bool) -> Loss:
         return value, ({**state, **changed}, {"squared_error": squared_error})
 
     return loss
+
+
+def check_trainable(model: nn.Module, width: int, shapes: Variables) -> None:
+    rows, key = np.zeros((3, width), np.float32), jax.random.key(0)
+    outputs = jax.eval_shape(model.apply, shapes, rows)
+    if not isinstance(outputs, Gaussians) or any(part.shape[:-1] != (3,) for part in outputs):
+        raise TypeError("it must return babn.Gaussians, with two arrays (N, members)")
+    state = {name: values for name, values in shapes.items() if name != "params"}
+    jax.eval_shape(
+        regression_loss(model, True), shapes["params"], state, Batch(rows, np.zeros(3)), key
+    )
 
 
 def regression_job(config: Config, encoding: Encoding, examples: Examples) -> Job:

@@ -67,6 +67,11 @@ class Regression:
     def example_input(self, run: Regressor) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((1, run.encoding.width), np.float32)
 
+    def check_network(self, run: Regressor, shapes: Variables) -> None:
+        from babn_jax.tasks.regression.job import check_trainable
+
+        check_trainable(run.model, run.encoding.width, shapes)
+
     def describe(self, run: Regressor) -> None:
         for note in run.notes:
             say(note)
