@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from babn_jax.models.roles import usual_roles as usual_roles
     from babn_jax.process import set_up as set_up
     from babn_jax.tasks.classification.classifier import Classifier as Classifier
-    from babn_jax.tasks.classification.evaluation.examples import (
-        evaluation_examples as evaluation_examples,
-    )
-    from babn_jax.tasks.classification.step import classification_loss as classification_loss
+    from babn_jax.tasks.classification.loss import classification_loss as classification_loss
     from babn_jax.tasks.evaluate import evaluate as evaluate
     from babn_jax.tasks.loading import load as load
-    from babn_jax.tasks.regression.regressor import Estimate as Estimate
+    from babn_jax.tasks.pictures.examples import (
+        evaluation_examples as evaluation_examples,
+    )
+    from babn_jax.tasks.regression.intervals import Estimate as Estimate
+    from babn_jax.tasks.regression.pictures.regressor import PictureEstimate as PictureEstimate
+    from babn_jax.tasks.regression.pictures.regressor import PictureRegressor as PictureRegressor
     from babn_jax.tasks.regression.regressor import Regressor as Regressor
     from babn_jax.tasks.train import train as train
     from babn_jax.training.steps import Batch as Batch
@@ -58,11 +60,13 @@ _HOMES = {
     "models.roles": ("Role", "usual_roles"),
     "process": ("set_up",),
     "tasks.classification.classifier": ("Classifier",),
-    "tasks.classification.evaluation.examples": ("evaluation_examples",),
-    "tasks.classification.step": ("classification_loss",),
+    "tasks.pictures.examples": ("evaluation_examples",),
+    "tasks.classification.loss": ("classification_loss",),
     "tasks.evaluate": ("evaluate",),
     "tasks.loading": ("load",),
-    "tasks.regression.regressor": ("Estimate", "Regressor"),
+    "tasks.regression.intervals": ("Estimate",),
+    "tasks.regression.pictures.regressor": ("PictureEstimate", "PictureRegressor"),
+    "tasks.regression.regressor": ("Regressor",),
     "tasks.train": ("train",),
     "training.steps": (
         "Batch",

@@ -19,8 +19,9 @@ from babn_jax.models.abn import Variables
 from babn_jax.models.build import build_classifier
 from babn_jax.process import describe_backend
 from babn_jax.report.charts import draw_lines, panels, png
-from babn_jax.tasks.classification.predictor import ImageForward, Predictor, image_forward
+from babn_jax.tasks.classification.predictor import Predictor
 from babn_jax.tasks.contract import Results
+from babn_jax.tasks.pictures.forward import ImageForward, image_forward
 from babn_jax.uncertainty.prediction import UNCALIBRATED, Sampled
 from babn_jax.uncertainty.sampling import monte_carlo
 from babn_jax.xla.arithmetic import FLOAT32
@@ -108,7 +109,9 @@ def _plain_methods(
     forward: ImageForward, variables: Variables, images: np.ndarray, count: int
 ) -> dict[str, _Method]:
     def stochastic(key: jax.Array, images: jax.Array, variables: Variables) -> Sampled:
-        return forward(variables, images)
+        return forward(variables, images)._replace(
+            evidence=None
+        )  # a plain loop draws no evidence map
 
     one, keys = (
         monte_carlo(stochastic, 1, masks="independent", batched=True),

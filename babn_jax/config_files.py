@@ -10,10 +10,12 @@ import pydantic
 
 from babn_jax.config import Config, describe_invalid
 from babn_jax.data.named.cifar import LAYOUTS, is_cifar
+from babn_jax.data.pictures.numbered import lists_pictures
 from babn_jax.errors import BabnError, closest, describe_failure, some
 from babn_jax.models.build import BACKBONES
 from babn_jax.models.contract import Architecture, Backbone
-from babn_jax.runs.folder import read_settings
+from babn_jax.runs.folder import is_run, read_settings
+from babn_jax.tasks.pictures.architecture import recognise
 
 
 def load_config(name: str | os.PathLike[str]) -> Config:
@@ -76,10 +78,14 @@ def with_backbone(config: Config, backbone: Architecture) -> Config:
 
 def preset_for(source: str, has_target: bool, start_from: str | None) -> str:
     """The preset that suits a source, where the user names none."""
-    if has_target:
+    if has_target and not lists_pictures(Path(source).expanduser()):
         return "table"
-    if start_from and Path(start_from).is_dir():
-        backbone = BACKBONES.get(read_settings(Path(start_from)).config.model.backbone_name)
+    if start_from:
+        if is_run(Path(start_from)):
+            name = read_settings(Path(start_from)).config.model.backbone_name
+        else:
+            name = str(recognise(start_from)["model.backbone"])
+        backbone = BACKBONES.get(name)
         return (backbone if isinstance(backbone, Backbone) else Backbone).fine_tuning_preset
     if source in LAYOUTS or is_cifar(Path(source)):
         return "abn_fast"

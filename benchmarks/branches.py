@@ -19,7 +19,7 @@ from babn_jax import build_classifier, load_config, metrics
 from babn_jax.config import Config
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
-from babn_jax.data.pictures.reading import fit_array
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.files import write_json
@@ -27,8 +27,9 @@ from babn_jax.process import set_up
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.calibration import calibrate
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.initial_weights import initial_variables
-from babn_jax.tasks.classification.job import classification_job
+from babn_jax.tasks.classification.plan import loss_for
+from babn_jax.tasks.pictures.initial_weights import initial_variables
+from babn_jax.tasks.pictures.job import picture_job
 from babn_jax.training.loop import run_job
 from babn_jax.uncertainty.branches import RULES
 from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction
@@ -74,7 +75,7 @@ def small_splits(config: Config) -> Splits:
     splits = split(read_images(config.data), config.data, config.seed)
 
     def shrink(examples: Examples) -> Examples:
-        inputs = np.stack([fit_array(image, config.data) for image in examples.inputs])
+        inputs = fit_all(examples.inputs, config.data).pixels
         return dataclasses.replace(examples, inputs=inputs)
 
     return Splits(
@@ -89,7 +90,7 @@ def measure(config: Config, splits: Splits) -> dict[str, Any]:
     names, scored = tuple(map(str, range(100))), splits.test
     model = build_classifier(config.model, len(names))
     start = initial_variables(config, model, splits.train, names).variables
-    variables = run_job(classification_job(config, model, start, splits.train))
+    variables = run_job(picture_job(config, model, start, splits.train, loss_for(config)))
     run = Classifier(Settings(config=config, class_names=names), variables, {})
     run.use_calibration(calibrate(run, splits))
     answers = run.predict_at_each(scored.inputs, [run.temperature, UNCALIBRATED], "Scoring")

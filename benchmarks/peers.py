@@ -29,8 +29,9 @@ from babn_jax.models.inputs import normalise
 from babn_jax.process import describe_backend, set_up
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.initial_weights import variable_shapes
-from babn_jax.tasks.classification.job import classification_job
+from babn_jax.tasks.classification.plan import loss_for
+from babn_jax.tasks.pictures.initial_weights import variable_shapes
+from babn_jax.tasks.pictures.job import picture_job
 from babn_jax.training.devices import replicate
 from babn_jax.xla.memory import HUGE_PAGES
 
@@ -114,8 +115,12 @@ def time_training(name: str, size: int, precision: str) -> float:
             "train.precision": precision,
         }
     )
-    job = classification_job(
-        config, run.model, run.variables, Examples(IMAGES, np.zeros(len(IMAGES), np.int32))
+    job = picture_job(
+        config,
+        run.model,
+        run.variables,
+        Examples(IMAGES, np.zeros(len(IMAGES), np.int32)),
+        loss_for(config),
     )
     states, calls = [replicate(job.state, job.mesh)], job.calls(0)
 

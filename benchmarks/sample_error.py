@@ -14,7 +14,7 @@ from babn_jax.files import write_bytes, write_json
 from babn_jax.process import set_up
 from babn_jax.report.charts import draw_lines, panels, png
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.evaluation.examples import evaluation_examples
+from babn_jax.tasks.pictures.examples import evaluation_examples
 
 COUNTS = (5, 7, 10, 20, 50)
 REFERENCE_SAMPLES = 1000

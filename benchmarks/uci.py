@@ -21,8 +21,9 @@ from babn_jax.files import write_json
 from babn_jax.process import set_up
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.regression.evaluate import score_regression
+from babn_jax.tasks.regression.intervals import calibrate_intervals
 from babn_jax.tasks.regression.job import regression_job
-from babn_jax.tasks.regression.regressor import Regressor, calibrate_intervals
+from babn_jax.tasks.regression.regressor import Regressor
 from babn_jax.training.loop import run_job
 
 SETS = ("concrete", "energy", "kin8nm", "power", "wine", "yacht")

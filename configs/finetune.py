@@ -21,8 +21,8 @@ config = Config(
         schedule="linear",
         warmup=0.1,
         balance_classes=True,
-        shift=2,
-        padding="reflect",
+        shift=0,
+        shrink=0.15,
         flip="none",
     ),
 )

@@ -1,45 +1,36 @@
-"""The default for a folder of pictures: a pretrained ResNet-18 whose two branches are fine-tuned.
+"""The default for a folder of pictures: two small branches on the patches of a frozen DINOv2.
 
     babn train --data photos/ --workdir runs/photos
 
-Pictures are never flipped, and `predict` never crops them: a side or an edge may decide the class.
+Pictures are never flipped, cropped or squeezed: a side, an edge or a shape may decide the class.
 docs/pictures.md has its time and scores.
 """
 
-from babn_jax.config import IMAGENET_MEAN, IMAGENET_STD, Config, Data, Model, Predict, Train
+from babn_jax.config import Config, Data, Model, Predict, Train
 
 config = Config(
     model=Model(
-        backbone="imagenet_resnet",
-        depth=18,
-        start_from="timm/resnet18.a1_in1k",
+        backbone="vit",
+        start_from="facebook/dinov2-small",
         frozen_trunk=True,
-        dropout_rate=0.1,
+        dropout_rate=0.2,
+        dropout_unit="channel",
     ),
-    data=Data(
-        sources=(),
-        calibration=0.1,
-        certification=0.2,
-        image_size=256,
-        mean=IMAGENET_MEAN,
-        std=IMAGENET_STD,
-    ),
+    data=Data(sources=(), calibration=0.1, certification=0.2, image_size=224),
     train=Train(
         epochs=None,
-        steps=150,
-        batch_size=32,
+        steps=600,
+        batch_size=16,
         optimizer="adamw",
         learning_rate=3e-3,
-        head_learning_rate=5e-3,
-        weight_decay=0.01,
+        head_learning_rate=3e-3,
+        weight_decay=0.05,
         schedule="linear",
         warmup=0.1,
-        label_smoothing=0.1,
         balance_classes=True,
-        shift=16,
-        zoom=0.3,
-        padding="reflect",
+        shift=0,
+        shrink=0.2,
         flip="none",
     ),
-    predict=Predict(samples=10),
+    predict=Predict(rule="mean"),
 )

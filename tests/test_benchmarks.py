@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT, babn
 
 from babn_jax import load, load_config
-from babn_jax.tasks.classification.parents import inherit
+from babn_jax.tasks.pictures.parents import inherit
 
 SCRIPT = ROOT / "benchmarks" / "accelerator.py"
 

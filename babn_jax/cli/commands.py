@@ -11,7 +11,8 @@ from babn_jax.errors import BabnError
 from babn_jax.hosts import Cluster
 from babn_jax.models.contract import Architecture
 from babn_jax.process import set_up
-from babn_jax.runs.folder import read_settings
+from babn_jax.runs.folder import is_run, read_settings
+from babn_jax.runs.migrations import FORMAT_VERSION
 
 
 class _Named(NamedTuple):
@@ -23,13 +24,18 @@ def run_train(options: Namespace) -> None:
     from babn_jax.tasks.choice import task_for
     from babn_jax.tasks.train import train
 
-    flags = {"data.target": options.target, "predict.max_error": options.max_error}
+    flags = {
+        "data.target": options.target,
+        "data.good": options.good,
+        "data.tiles": options.tiles,
+        "predict.max_error": options.max_error,
+    }
     name, config = _config(
         options, {field: value for field, value in flags.items() if value is not None}
     )
     task = task_for(config)
     if options.max_error is not None and "predict.max_error" in task.unused_settings(config):
-        raise BabnError("--max-error is for image classifiers. A table gets 95% intervals.")
+        raise BabnError("--max-error is for image classifiers. A number gets a 95% interval.")
     set_up(options.backend, _cluster(options), split_cpu=task.splits_batches)
     train(config, options.workdir or Path("runs", name))
 
@@ -39,7 +45,15 @@ def run_eval(options: Namespace) -> None:
 
     set_up(options.backend, _cluster(options))
     backbone = _backbone_of_run(options.backbone, options.workdir)
-    evaluate(options.workdir, options.data, options.samples, options.out, options.ood, backbone)
+    evaluate(
+        options.workdir,
+        options.data,
+        options.samples,
+        options.out,
+        options.ood,
+        backbone,
+        options.masks,
+    )
 
 
 def run_compare(options: Namespace) -> None:
@@ -111,7 +125,7 @@ def _backbone_of_run(file: Path | None, workdir: Path) -> Architecture | None:
 
 def _config(options: Namespace, changes: dict[str, object]) -> _Named:
     """Apply the flags to the config that was named, or that suits the data."""
-    from babn_jax.tasks.classification.parents import inherit
+    from babn_jax.tasks.pictures.parents import inherit
 
     if not options.config and not options.data:
         raise BabnError(
@@ -119,7 +133,15 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
         )
     overrides = {field: _literal(text) for field, text in options.overrides.items()}
     has_target = "data.target" in changes | overrides
-    name = options.config or preset_for(options.data[0], has_target, options.start_from)
+    if not options.config and (begun := _begun_by_earlier_release(options.workdir)):
+        return _Named("", begun.replace({**changes, **overrides, "data.sources": options.data}))
+    # Only a built-in backbone can tell its weights.
+    weights = (
+        options.start_from
+        if not options.backbone or is_run(Path(options.start_from or ""))
+        else None
+    )
+    name = options.config or preset_for(options.data[0], has_target, weights)
     config = load_config(name)
     if options.backbone:
         wanted = overrides.get("model.backbone", config.model.backbone_name)
@@ -132,6 +154,12 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
     if options.data:
         changes["data.sources"] = options.data
     return _Named(Path(name).stem, config.replace(changes | overrides))
+
+
+def _begun_by_earlier_release(workdir: Path | None) -> Config | None:
+    """The presets have changed since, so such a run goes on with the config that it has stored."""
+    settings = read_settings(workdir) if workdir and is_run(workdir) else None
+    return settings.config if settings and settings.begun_in_format < FORMAT_VERSION else None
 
 
 def _literal(text: str) -> object:

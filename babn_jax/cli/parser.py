@@ -16,6 +16,11 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def tiles(text: str) -> tuple[int, int]:
+    across, _, down = text.lower().partition("x")
+    return positive(across), positive(down or across)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="babn",
@@ -42,7 +47,20 @@ def build_parser() -> argparse.ArgumentParser:
     train = command("train", "train a model, or resume its training", epilog=overrides)
     _add_training_flags(train)
     _add_cluster_flags(train)
-    train.add_argument("--target", metavar="COLUMN", help="the column of a table to predict")
+    train.add_argument(
+        "--target",
+        metavar="COLUMN",
+        help="the column to predict, of a table or of a list of pictures",
+    )
+    train.add_argument(
+        "--good", metavar="CLASS", help="the class of good parts; every other is a defect"
+    )
+    train.add_argument(
+        "--tiles",
+        type=tiles,
+        metavar="ACROSSxDOWN",
+        help="cut large pictures into tiles, such as 8x6, so that small details survive",
+    )
     train.add_argument(
         "--max-error",
         type=float,
@@ -59,6 +77,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument(
         "--ood", metavar="SOURCE", help="unfamiliar images, to measure how well they are flagged"
+    )
+    evaluate.add_argument(
+        "--masks",
+        type=Path,
+        metavar="FOLDER",
+        help="masks, named like the pictures, to score the maps against",
     )
     evaluate.add_argument("--out", type=Path, metavar="DIR", help="default: the run folder")
     _add_cluster_flags(evaluate)
@@ -95,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="the answers, one row for each input",
     )
     predict.add_argument(
-        "--maps", type=Path, metavar="DIR", help="write an attention overlay for each picture"
+        "--maps", type=Path, metavar="DIR", help="draw each picture with its evidence map"
     )
     predict.add_argument(
         "--max-error", type=float, metavar="SHARE", help="certify this bound in place of the run's"
@@ -208,7 +232,8 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--start-from",
         metavar="WEIGHTS",
-        help="a run folder to fine-tune, or ResNet weights: a safetensors file or a Hugging Face NAME[@REVISION]",
+        help="a run folder to fine-tune, or DINOv2, ViT or ResNet weights: a safetensors file, "
+        "its folder, or a Hugging Face NAME[@REVISION]",
     )
 
 

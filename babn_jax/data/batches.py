@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from babn_jax.data.pictures.reading import Pictures
+from babn_jax.data.examples import Inputs
 
 
 class Drawn(NamedTuple):
@@ -39,7 +39,7 @@ class Order:
         return random.permutation(order[np.searchsorted(ends, marks).clip(max=self.count - 1)])
 
 
-def stream(inputs: Pictures, order: Order, size: int, steps: range) -> Iterator[np.ndarray]:
+def stream(inputs: Inputs, order: Order, size: int, steps: range) -> Iterator[np.ndarray]:
     """Read the inputs of each step from the disk, a few steps ahead."""
     import grain
 

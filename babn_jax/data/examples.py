@@ -4,20 +4,32 @@ import dataclasses
 import enum
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from babn_jax.data.csv_files import name_key
-from babn_jax.data.pictures.reading import Pictures
 from babn_jax.errors import BabnError, some
+
+
+class Readable(Protocol):
+    """Stands for an array that is on the disk. `np.asarray` reads it."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: np.ndarray | slice) -> Self: ...
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray: ...
+
+
+Inputs = np.ndarray | Readable
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
     """Inputs with their targets. Every field is indexed by example."""
 
-    inputs: Pictures  # or the rows of a table
+    inputs: Inputs  # pictures, their stored features, or the rows of a table
     targets: np.ndarray
     names: np.ndarray | None = None  # paths
     digests: np.ndarray | None = None  # of the files' bytes

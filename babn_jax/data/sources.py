@@ -7,6 +7,7 @@ from babn_jax.data.examples import Dataset
 from babn_jax.data.named import cifar, embedded
 from babn_jax.data.named.tfds import read_tfds
 from babn_jax.data.pictures.labelled import read_labelled_pictures
+from babn_jax.data.pictures.numbered import read_numbered_pictures
 from babn_jax.errors import BabnError, closest
 
 BUILT_IN = ("digits", "gap", *cifar.LAYOUTS)
@@ -35,7 +36,10 @@ def read_images(data: Data, for_training: bool = True) -> Dataset:
     if not sources:
         raise BabnError("This run names no data of its own. Pass --data.")
     if all(map(is_picture_source, sources)):
-        return read_labelled_pictures([Path(source) for source in sources], data, for_training)
+        read = read_labelled_pictures if data.target is None else read_numbered_pictures
+        return read([Path(source) for source in sources], data, for_training)
+    if data.target is not None:
+        raise BabnError("--target needs a table, or a CSV with a `path` column of pictures.")
     if len(sources) > 1:
         raise BabnError("Only picture folders and CSV lists can be joined as data.")
     (source,) = sources

@@ -7,6 +7,7 @@ import numpy as np
 
 from babn_jax.console import say, show_table
 from babn_jax.files import write_bytes
+from babn_jax.metrics import mean_interval
 from babn_jax.report.charts import Band, band_chart
 
 
@@ -41,9 +42,7 @@ def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plo
 
 
 def _mean_and_margin(by_seed: np.ndarray) -> Band:
-    from scipy.special import stdtrit
-
-    count, mean = len(by_seed), by_seed.mean(axis=0)
-    if count == 1:
-        return Band(mean, 0 * mean)
-    return Band(mean, stdtrit(count - 1, 0.975) * by_seed.std(axis=0, ddof=1) / count**0.5)
+    if len(by_seed) == 1:
+        return Band(by_seed[0], 0 * by_seed[0])
+    mean, _, high = np.array([mean_interval(one_round) for one_round in by_seed.T]).T
+    return Band(mean, high - mean)

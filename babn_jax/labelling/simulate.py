@@ -1,6 +1,7 @@
 """Simulating rounds of labelling on a labelled set, always beside random choice."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,25 +12,27 @@ import numpy as np
 
 from babn_jax.config import Config
 from babn_jax.console import progress, say
-from babn_jax.data.examples import Examples
-from babn_jax.data.pictures.reading import Pictures, fit_arrays
+from babn_jax.data.examples import Examples, Inputs
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.errors import BabnError
 from babn_jax.files import write_json
 from babn_jax.labelling.learning_curves import show_learning_curves
-from babn_jax.models.abn import Variables
-from babn_jax.models.build import build_classifier, is_own
+from babn_jax.models.build import is_own
 from babn_jax.runs.folder import Settings, locked
 from babn_jax.tasks.checks import check_config, check_own_backbone
-from babn_jax.tasks.classification.initial_weights import initial_variables
-from babn_jax.tasks.classification.job import Trainer
-from babn_jax.tasks.classification.predictor import Predictor
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.classification.plan import loss_for
 from babn_jax.tasks.contract import Results
+from babn_jax.tasks.pictures.architecture import with_architecture
+from babn_jax.tasks.pictures.job import Trainer
+from babn_jax.tasks.pictures.training import PictureTraining
 from babn_jax.training.job import Length
 from babn_jax.training.loop import run_job
 from babn_jax.uncertainty.acquisition import STRATEGIES
-from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction
+from babn_jax.uncertainty.prediction import Prediction
+from babn_jax.uncertainty.sampler import join
 
 RESULTS = "simulation.json"
 
@@ -46,6 +49,7 @@ def simulate(
     """Return and save each round's accuracy. Repeating the call resumes it, or extends it."""
     if config.is_regression:
         raise BabnError("simulate is for image classifiers.")
+    config = with_architecture(config, workdir)
     if not (workdir / RESULTS).exists():
         check_config(config.replace({"train.epochs": None}))  # a round goes by train.steps
     dataset = read_images(config.data)
@@ -105,23 +109,27 @@ class _Learner:
 
     def __init__(self, config: Config, splits: Splits, class_names: tuple[str, ...]) -> None:
         def in_memory(part: Examples) -> Examples:
-            if not len(part):
+            if config.model.frozen_trunk:  # its features are stored instead
                 return part
-            return dataclasses.replace(part, inputs=fit_arrays(part.inputs, config.data))
+            return dataclasses.replace(part, inputs=fit_all(part.inputs, config.data).pixels)
 
-        self._config, self._names = config, class_names
-        self._splits = Splits(*map(in_memory, splits))
-        self._model = build_classifier(config.model, len(class_names))
-        self._starts: dict[int, Variables] = {}
+        self._training = training = PictureTraining(
+            config, class_names, Splits(*map(in_memory, splits))
+        )
+        self._start = functools.lru_cache(1)(lambda seed: training.initial(seed).variables)
         like, length = self._start(0), Length(config.train.batch_size, config.train.steps)
-        self._trainer = Trainer(config, self._model, like, self._splits.train, length)
-        self._predictor = Predictor(self._model, like, config, config.predict.samples)
+        self._trainer = Trainer(
+            config, training.model, like, training.examples, length, loss_for(config)
+        )
+        model, parts = training.for_prediction
+        self._splits = parts._replace(test=training.prepared(parts.test))
+        self._run = Classifier(Settings(config=config, class_names=class_names), like, {}, model)
 
     def one_round(self, strategy: str, seed: int, chosen: list[int], rounds: Rounds) -> Results:
         pool = self._splits.train
         shuffled = np.random.default_rng(seed).permutation(len(pool))
         labelled = np.concatenate([shuffled[: rounds.start], chosen]).astype(np.int32)
-        self._predictor.sampler.use(run_job(self._trainer.job(self._start(seed), seed, labelled)))
+        self._run.variables = run_job(self._trainer.job(self._start(seed), seed, labelled))
         parts = {"test": self._splits.test, "validation": self._splits.calibration}
         record = {
             name: float(np.mean(self._predict(part.inputs).label == part.targets))
@@ -135,12 +143,6 @@ class _Learner:
             rest = rest[np.argsort(-np.asarray(scores), kind="stable")]
         return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
 
-    def _start(self, seed: int) -> Variables:
-        if seed not in self._starts:
-            config = self._config.replace({"seed": seed})
-            initial = initial_variables(config, self._model, self._splits.train, self._names)
-            self._starts = {seed: initial.variables}
-        return self._starts[seed]
-
-    def _predict(self, images: Pictures) -> Prediction:
-        return self._predictor(np.asarray(images), 0, UNCALIBRATED)
+    def _predict(self, images: Inputs) -> Prediction:
+        sampler = self._run.predictor(self._run.count_samples()).sampler
+        return join([self._run.answer(batch) for batch in self._run.batches(images, sampler)])

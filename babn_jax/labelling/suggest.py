@@ -17,9 +17,9 @@ from babn_jax.report.pages import write_page
 from babn_jax.runs.folder import read_seen
 from babn_jax.runs.outputs import check_output
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.decisions import answer_files, collect_pictures
 from babn_jax.tasks.classification.evaluation.galleries import card
 from babn_jax.tasks.loading import load_classifier
+from babn_jax.tasks.pictures.files import answer_files, collect_pictures
 from babn_jax.uncertainty.acquisition import STRATEGIES
 
 _MAX_ON_SHEET = 300
@@ -64,11 +64,11 @@ def suggest(
         for path, index in zip(chosen, best, strict=True):
             row = [str(path), "", run.class_names[guesses[index]], f"{scores[index]:.6f}", strategy]
             add(row + [groups.get(path, "")] * bool(groups))
-    images = np.asarray(PictureFiles(np.array(chosen[:_MAX_ON_SHEET]), run.config.data))
+    images = PictureFiles(np.array(chosen[:_MAX_ON_SHEET]), run.config.data)
     answers = run.predict(images)
     shown = [
-        card(answers, i, image, run.class_names, f"row {i + 2}: {chosen[i]}")
-        for i, image in enumerate(images)
+        card(images, answers, i, run.class_names, f"row {i + 2}: {chosen[i]}")
+        for i in range(len(images))
     ]
     write_page(
         sheet,
@@ -136,9 +136,9 @@ def _new_pictures(paths: list[str], seen: set[str]) -> list[str]:
 
 def _score(run: Classifier, paths: list[str], strategy: str) -> tuple[np.ndarray, np.ndarray]:
     scores, guesses, start = np.full(len(paths), -np.inf), np.zeros(len(paths), int), 0
-    for batch, images, prediction in answer_files(run, paths):
+    for batch, problems, prediction in answer_files(run, paths):
         if prediction:
-            rows = start + np.flatnonzero([isinstance(image, np.ndarray) for image in images])
+            rows = start + np.flatnonzero([problem is None for problem in problems])
             key = jax.random.fold_in(jax.random.key(run.config.seed), start)
             scores[rows], guesses[rows] = (
                 STRATEGIES[strategy](key, prediction.uncertainty),

@@ -28,6 +28,19 @@ def top_k(probs: ArrayLike, labels: ArrayLike, k: int = 1) -> float:
     return float(np.mean(((probs > true) | ((probs == true) & earlier)).sum(axis=1) < k))
 
 
+def confusion_matrix(guesses: ArrayLike, labels: ArrayLike, num_classes: int) -> np.ndarray:
+    """Counts (K, K), with a row for each true class and a column for each guess."""
+    cells = num_classes * np.asarray(labels, np.int64) + np.asarray(guesses)
+    return np.bincount(cells, minlength=num_classes**2).reshape(num_classes, num_classes)
+
+
+def balanced_accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
+    """The mean of the recalls of the classes that occur among the labels."""
+    probs, labels = _checked(probs, labels)
+    counts, hits = np.bincount(labels), np.bincount(labels, probs.argmax(axis=1) == labels)
+    return float(np.mean(hits[counts > 0] / counts[counts > 0]))
+
+
 def nll(probs: ArrayLike, labels: ArrayLike) -> float:
     """The mean negative log-likelihood. A probability of 0 counts as float32's smallest."""
     true = _of_label(*_checked(probs, labels))
@@ -70,6 +83,18 @@ def paired_difference(correct: ArrayLike, baseline_correct: ArrayLike) -> Interv
     margin = 1.959964 * np.sqrt((won + lost - (won - lost) ** 2) / count)
     low, high = np.clip([won - lost - margin, won - lost + margin], -1, 1)
     return Interval(float(ours.mean() - theirs.mean()), float(low), float(high))
+
+
+def mean_interval(values: ArrayLike) -> Interval:
+    """The mean of two or more independent values, with Student's 95% interval."""
+    from scipy.special import stdtrit
+
+    values = np.asarray(values, np.float64)
+    mean, margin = (
+        values.mean(),
+        stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5,
+    )
+    return Interval(float(mean), float(mean - margin), float(mean + margin))
 
 
 def _checked(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

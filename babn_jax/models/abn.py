@@ -1,15 +1,17 @@
 """The attention wiring, which every backbone shares."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from babn_jax.models.layers import Conv, Mode, Norm, he_normal
+from babn_jax.models.layers import Conv, Mode, Norm, he_normal, torch_linear
 from babn_jax.models.roles import AssignRoles, Role, Roles, usual_roles
+from babn_jax.models.tiles import cut_into_tiles, join_tiles
 from babn_jax.xla.arithmetic import FLOAT32, Arithmetic
 
 Variables = Mapping[str, Any]
@@ -42,7 +44,7 @@ class Stages(NamedTuple):
 
 
 class AttentionHead(nn.Module):
-    """Turns the attention stage's features into logits and a map."""
+    """Turns the attention stage's features into logits, a map, and the evidence behind both."""
 
     num_classes: int
     input_norm: bool
@@ -50,7 +52,7 @@ class AttentionHead(nn.Module):
     logits_init: nn.initializers.Initializer
 
     @nn.compact
-    def __call__(self, x: jax.Array, mode: Mode) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, x: jax.Array, mode: Mode) -> tuple[jax.Array, jax.Array, jax.Array]:
         if self.input_norm:
             x = Norm(x.shape[-1], name="norm")(x, mode)
         evidence = nn.relu(Conv(self.num_classes, 1, name="evidence")(x, mode))
@@ -61,7 +63,7 @@ class AttentionHead(nn.Module):
         pooled = evidence.mean(axis=(1, 2), keepdims=True)
         mix = Conv(self.num_classes, 1, norm=False, kernel_init=self.logits_init, name="logits")
         logits = mix(pooled, Mode(mode.train))
-        return logits[:, 0, 0], attention_map
+        return logits[:, 0, 0], attention_map, evidence
 
 
 class ABN(nn.Module):
@@ -72,6 +74,10 @@ class ABN(nn.Module):
         map_init: How the kernel that draws the map starts.
         logits_init: How the kernel that gives the attention logits starts.
         frozen_trunk: Whether the trunk stays in evaluation mode. The loss then stops its gradient.
+        pooling: How the classifier reads the perception stage's output over the pixels.
+        tiles: The trunk runs on this many squares of the picture, across and down.
+        good: The number of the class of good parts, if there is one.
+        takes_features: Whether it is called on `fixed_features`, and not on pictures.
     """
 
     trunk: nn.Module
@@ -82,19 +88,45 @@ class ABN(nn.Module):
     map_init: nn.initializers.Initializer = he_normal
     logits_init: nn.initializers.Initializer = he_normal
     frozen_trunk: bool = False
+    pooling: Literal["mean", "max"] = "mean"
+    tiles: tuple[int, int] = (1, 1)
+    good: int | None = None
+    takes_features: bool = False
+    light_branches: ClassVar[bool] = False  # whether all the samples cost less than the trunk
 
-    @nn.compact
     def __call__(
         self, images: jax.Array, train: bool = False, arithmetic: Arithmetic = FLOAT32
     ) -> Outputs:
         """Classify normalised NHWC images."""
         mode = Mode(train, arithmetic)
-        nhwc = (len(images), None, None, None)
-        features = self.trunk(images, Mode(train and not self.frozen_trunk, arithmetic))
+        return self.branches(self.trunk_features(images, mode), mode)
+
+    def fixed_features(self, images: jax.Array, arithmetic: Arithmetic = FLOAT32) -> jax.Array:
+        """All that training cannot change, as (N, tiles, ...).
+
+        A frozen trunk may have a part that still learns. It then has the methods `fixed` and
+        `tuned`, and lists that part's modules in `tuned_layers`.
+        """
+        x = cut_into_tiles(images, self.tiles)
+        if self.frozen_trunk:
+            x = getattr(self.trunk, "fixed", self.trunk)(x, Mode(False, arithmetic))
+        return x.reshape(len(images), -1, *x.shape[1:])
+
+    def trunk_features(self, x: jax.Array, mode: Mode) -> jax.Array:
+        x = x if self.takes_features else self.fixed_features(x, mode.arithmetic)
+        x = jax.lax.collapse(x.astype(jnp.float32), 0, 2)
+        if not self.frozen_trunk:
+            x = self.trunk(x, mode)
+        elif hasattr(self.trunk, "tuned"):
+            x = self.trunk.tuned(x, mode)
+        return jax.tree.map(lambda part: join_tiles(part, self.tiles), x)
+
+    @nn.compact
+    def branches(self, features: jax.Array, mode: Mode) -> Outputs:
+        nhwc = (len(features), None, None, None)
         chex.assert_shape(features, nhwc, custom_message="The trunk must return (N, h, w, C)")
-        if not self.is_initializing():
-            self.sow("intermediates", "trunk_mean", features.mean(axis=(1, 2)))
-        attention_logits = attention_map = None
+        self.record("trunk_mean", features.mean(axis=(1, 2)))
+        attention_logits = attention_map = evidence = None
         if self.attention is not None:
             head = AttentionHead(
                 self.num_classes, self.input_norm, self.map_init, self.logits_init, name="head"
@@ -105,24 +137,50 @@ class ABN(nn.Module):
                 (*features.shape[:3], None),
                 custom_message="The attention stage must keep the trunk's height and width",
             )
-            attention_logits, weights = head(attended, mode)
+            attention_logits, weights, evidence = head(attended, mode)
             features = features * (1 + weights)
             attention_map = weights[..., 0]
         perceived = self.perception(features, mode)
         chex.assert_shape(perceived, nhwc, custom_message="Perception must return (N, h, w, C)")
+        self.record("evidence", perceived if evidence is None else evidence)
         classifier = nn.Dense(
-            self.num_classes, precision="highest", kernel_init=_torch_linear, name="classifier"
+            self.num_classes, precision="highest", kernel_init=torch_linear, name="classifier"
         )
-        return Outputs(attention_logits, classifier(perceived.mean(axis=(1, 2))), attention_map)
+        pooled = getattr(perceived, self.pooling)(axis=(1, 2))
+        return Outputs(attention_logits, classifier(pooled), attention_map)
+
+    def record(self, name: str, value: jax.Array) -> None:
+        if not self.is_initializing():
+            self.sow("intermediates", name, value)
+
+    @nn.nowrap
+    def readout(self, variables: Variables) -> jax.Array | np.ndarray:
+        """The matrix (C, K) that turns a place's evidence into its share of each class's logit."""
+        if self.attention is None:
+            return variables["params"]["classifier"]["kernel"]
+        return variables["params"]["head"]["logits"]["kernel"][0, 0]
+
+    @nn.nowrap
+    def is_fixed(self, name: str) -> bool:
+        """Whether a variable, such as `trunk/blocks_0/conv/kernel`, serves `fixed_features`."""
+        tuned = tuple(f"trunk/{layer}/" for layer in getattr(self.trunk, "tuned_layers", ()))
+        return self.frozen_trunk and name.startswith("trunk/") and not name.startswith(tuned)
 
 
-def outputs_and_features(
-    model: ABN, variables: Variables, images: jax.Array, arithmetic: Arithmetic
-) -> tuple[Outputs, jax.Array]:
-    """Run in evaluation mode, and return also the trunk's mean over the pixels, (N, C)."""
-    outputs, seen = model.apply(variables, images, arithmetic=arithmetic, mutable="intermediates")
-    (features,) = seen["intermediates"]["trunk_mean"]
-    return cast(Outputs, outputs), features
+class Inner(NamedTuple):
+    """What a forward pass computes on its way."""
+
+    features: jax.Array  # (N, C), a summary of the trunk's output
+    evidence: jax.Array  # (N, h, w, C), which `ABN.readout` turns into a map for each class
+
+
+def outputs_and_inner(
+    model: ABN, variables: Variables, inputs: jax.Array, arithmetic: Arithmetic
+) -> tuple[Outputs, Inner]:
+    """Run in evaluation mode."""
+    outputs, seen = model.apply(variables, inputs, arithmetic=arithmetic, mutable="intermediates")
+    (features,), (evidence,) = (seen["intermediates"][name] for name in ("trunk_mean", "evidence"))
+    return cast(Outputs, outputs), Inner(features, evidence)
 
 
 def parameter_roles(
@@ -136,7 +194,7 @@ def parameter_roles(
             usual = Role.HEAD_VECTOR if roles[name] is Role.VECTOR else Role.HEAD_KERNEL
             roles[name] = _MAP_ROLES.get(name, usual)
         elif model.frozen_trunk and name.startswith("trunk/"):
-            roles[name] = Role.FROZEN
+            roles[name] = Role.FROZEN if model.is_fixed(name) else Role.PRETRAINED
     return roles
 
 
@@ -144,9 +202,6 @@ def in_heads(path: str) -> bool:
     """Whether a variable, such as `params/classifier/bias`, depends on the classes."""
     _, _, within_collection = path.partition("/")
     return within_collection.startswith(_HEADS)
-
-
-_torch_linear = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
 def positive_map_init(

@@ -1,11 +1,12 @@
 """From a config to a model."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import flax.linen as nn
 
-from babn_jax.config import Model
-from babn_jax.errors import BabnError, closest, describe_failure
+from babn_jax.config import Config, Model
+from babn_jax.errors import BabnError, closest, describe_failure, some
 from babn_jax.models.abn import ABN, identity_logits_init, positive_map_init
 from babn_jax.models.backbones import BACKBONES
 from babn_jax.models.contract import Architecture, Backbone, TableBackbone
@@ -46,8 +47,8 @@ def table_backbone(model: Model) -> TableBackbone:
     backbone = backbone_of(model)
     if not isinstance(backbone, TableBackbone):
         raise BabnError(
-            f"--target and the source 'gap' are for a table, and the backbone '{backbone.name}' "
-            "reads pictures. Leave out --config."
+            f"The source 'gap' is a table, and the backbone '{backbone.name}' reads pictures. "
+            "Leave out --config."
         )
     return backbone
 
@@ -74,7 +75,7 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
         ) from error
     at_random = backbone.random_head and model.start_from is None
     mixed = at_random or num_classes >= _CLASSES_SAFE_TO_MIX
-    return ABN(
+    return backbone.wiring(
         trunk,
         attention if model.attention else None,
         perception,
@@ -83,7 +84,24 @@ def build_classifier(model: Model, num_classes: int) -> ABN:
         map_init=he_normal if at_random else positive_map_init,
         logits_init=he_normal if mixed else identity_logits_init,
         frozen_trunk=model.frozen_trunk,
+        pooling=backbone.pooling,
     )
+
+
+def build_for_run(config: Config, class_names: Sequence[str]) -> ABN:
+    """With no classes, each branch gives two numbers: a mean and a spread."""
+    model = build_classifier(config.model, len(class_names) or 2)
+    return model.clone(tiles=config.data.tiles, good=_find(config.data.good, class_names))
+
+
+def _find(good: str | None, class_names: Sequence[str]) -> int | None:
+    spellings = [name.strip().casefold() for name in class_names]
+    if good is not None and good.strip().casefold() not in spellings:
+        raise BabnError(
+            f"--good names the class '{good}', and the classes are {some(class_names, 10)}."
+            f"{closest(good, class_names)}"
+        )
+    return None if good is None else spellings.index(good.strip().casefold())
 
 
 def build_regressor(model: Model) -> nn.Module:

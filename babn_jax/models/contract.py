@@ -1,8 +1,8 @@
 """What a backbone supplies. Each built-in one is a file in `backbones/` that fills this in."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,13 +10,24 @@ import numpy as np
 
 from babn_jax.config import BACKBONE_SETTINGS, Model
 from babn_jax.errors import BabnError, some
-from babn_jax.models.abn import Stages
+from babn_jax.models.abn import ABN, Stages
 from babn_jax.models.layers import Dropout
 from babn_jax.models.roles import AssignRoles, usual_roles
 from babn_jax.models.torch_names import TorchFormat
 
 Arrays = dict[str, np.ndarray]
 """By path, such as `params/trunk/blocks_0/conv/kernel`, or by a checkpoint's own names."""
+
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+class Description(NamedTuple):
+    """What can be told of pretrained weights without reading them."""
+
+    kind: str | None  # the name that their config.json gives the architecture
+    shapes: Shapes
+    settings: Mapping[str, Any]  # of their config.json and their preprocessor_config.json
 
 
 class Gaussians(NamedTuple):
@@ -60,14 +71,21 @@ class Backbone(Architecture):
     stages: Callable[[Model, Dropout, Dropout], Stages]
     """`stages(config, trunk_dropout, branch_dropout)`. A `ValueError` from it refuses the config."""
     _: dataclasses.KW_ONLY
-    load_weights: Callable[[Arrays, Collection[str], Model], Mapping[str, np.ndarray]] | None = None
+    load_weights: Callable[[Arrays, Shapes, Model], Mapping[str, np.ndarray]] | None = None
     """`load_weights(stored, paths, config)` returns the stages' variables, by path, from the arrays
-    of the safetensors file that `model.start_from` names."""
+    of the safetensors file that `model.start_from` names. `paths` maps each path to its shape.
+    A stage that it gives nothing for starts at random."""
+    recognise: Callable[[Description], Mapping[str, object] | None] | None = None
+    """For a built-in backbone: the config's values for pretrained weights, if they are its kind."""
     adjust_weights: Callable[[Arrays, Callable[[], np.ndarray], Model], Arrays] | None = None
     """`adjust_weights(variables, sample, config)` changes the variables just before training.
     `sample()` returns some normalised training pictures."""
     torch_format: TorchFormat | None = None
     """How `babn import-torch` recognises and reads the ABN authors' checkpoints of it."""
+    wiring: type[ABN] = ABN
+    """The module that joins the stages."""
+    pooling: Literal["mean", "max"] = "mean"
+    """How the classifier reads the perception stage's output over the pixels."""
     head_norm: bool = True
     """Whether the attention head starts with batch norm."""
     random_head: bool = False

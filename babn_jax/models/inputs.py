@@ -15,4 +15,4 @@ def normalise(images: jax.Array | np.ndarray, data: Data) -> jax.Array:
 
 def one_picture(data: Data) -> jax.ShapeDtypeStruct:
     """The shape and type of a batch of one normalised picture."""
-    return jax.ShapeDtypeStruct((1, data.image_size, data.image_size, 3), np.float32)
+    return jax.ShapeDtypeStruct((1, *data.input_shape), np.float32)

@@ -12,6 +12,7 @@ from babn_jax.models.dropout import QuickDropout
 from babn_jax.xla.arithmetic import FLOAT32, Arithmetic
 
 he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+torch_linear = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 EPSILON = 1e-5
 _PIXELS = (0, 1, 2)
 

@@ -19,6 +19,8 @@ class Role(enum.Enum):
     """A bias, a norm's scale, or anything else that is not a linear map."""
     FROZEN = enum.auto()
     """It keeps its starting value."""
+    PRETRAINED = enum.auto()
+    """It has been trained on far more data, so it learns by AdamW, at a hundredth of the rate."""
     HEAD_KERNEL = enum.auto()
     """A kernel of the attention head or the classifier."""
     HEAD_VECTOR = enum.auto()

@@ -1,7 +1,7 @@
 """Finding our variables in a PyTorch state dict. Each backbone names the layers of its stages."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ def from_torch_layout(array: np.ndarray) -> np.ndarray:
     return (array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T).astype(np.float32)
 
 
-def count_blocks(state: StateDict, prefix: str) -> int:
+def count_blocks(state: Iterable[str], prefix: str) -> int:
     """How many different numbers follow `prefix` in the names."""
     matches = (re.match(rf"{re.escape(prefix)}(\d+)\.", name) for name in state)
     return len({match[1] for match in matches if match})

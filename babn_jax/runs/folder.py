@@ -14,7 +14,7 @@ from babn_jax.data.tables.encoding import Encoding
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 from babn_jax.runs.arrays import load_arrays
-from babn_jax.runs.migrations import FORMAT_VERSION, migrate
+from babn_jax.runs.migrations import FORMAT_VERSION, NEW_SINCE_FORMAT_1, migrate
 
 SETTINGS = "settings.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -40,6 +40,7 @@ class Settings(Section):
     data_fingerprint: str = ""  # empty for imported weights
     notes: tuple[str, ...] = ()
     own_backbone: bool = False  # the user's, which they pass again to open the run
+    begun_in_format: int = FORMAT_VERSION
     start_revision: str | None = None  # the commit of starting weights from Hugging Face
 
     def matches_by_order(self, names: tuple[str, ...]) -> bool:
@@ -54,6 +55,10 @@ class Settings(Section):
             f"The run in {folder} uses a backbone of your own, '{self.config.model.backbone_name}', "
             "and a run folder holds no code. Pass it again: --backbone FILE, or backbone=... in Python."
         )
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file()
 
 
 def read_settings(folder: Path) -> Settings:
@@ -119,18 +124,29 @@ def check_same_config(folder: Path, config: Config) -> None:
         )
 
 
+def check_same_data(folder: Path, new: Settings) -> None:
+    old = read_settings(folder) if is_run(folder) else new
+    if (old.data_fingerprint, old.class_names) != (new.data_fingerprint, new.class_names):
+        raise BabnError(f"{folder} holds a run on different data. Choose another --workdir.")
+
+
+def as_begun(folder: Path, config: Config) -> Config:
+    """A run that an earlier release began keeps what that release did, where a setting is new."""
+    if not is_run(folder) or (old := read_settings(folder)).begun_in_format == FORMAT_VERSION:
+        return config
+    stored = old.config.flat()
+    return config.adopt({name: stored[name] for name in NEW_SINCE_FORMAT_1})
+
+
 def claim(folder: Path, settings: Settings) -> None:
     """Start a run in a locked folder, or confirm that it holds this very run."""
     check_same_config(folder, settings.config)
-    if (folder / SETTINGS).exists():
+    check_same_data(folder, settings)
+    if is_run(folder):  # a resumed run does not read its starting weights
         old = read_settings(folder)
-        if (old.data_fingerprint, old.class_names) != (
-            settings.data_fingerprint,
-            settings.class_names,
-        ):
-            raise BabnError(f"{folder} holds a run on different data. Choose another --workdir.")
-        if settings.start_revision is None:  # a resumed run does not read its starting weights
-            settings = settings.model_copy(update={"start_revision": old.start_revision})
+        revision = settings.start_revision or old.start_revision
+        kept = {"start_revision": revision, "begun_in_format": old.begun_in_format}
+        settings = settings.model_copy(update=kept)
     for leftover in folder.glob(".*.safetensors.*.partial"):
         leftover.unlink()
     write_json(folder / SETTINGS, settings.model_dump(mode="json"))

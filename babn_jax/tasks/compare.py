@@ -8,7 +8,7 @@ from babn_jax.console import say, show_table
 from babn_jax.errors import BabnError
 from babn_jax.models.contract import Architecture
 from babn_jax.runs.folder import METRICS, read_settings
-from babn_jax.tasks.classification.evaluation.report import write_comparison
+from babn_jax.tasks.classification.evaluation.report import shows_top5, write_comparison
 from babn_jax.tasks.evaluate import evaluate
 
 
@@ -39,14 +39,14 @@ def compare(
             "These runs were scored on different images. Run babn eval on each with the same --data."
         )
     write_comparison(out, runs)
+    shares = {"top1": "top-1"} | ({"top5": "top-5"} if all(map(shows_top5, runs.values())) else {})
     rows = [
         [
             name,
-            f"{r['top1']:.2%}",
-            f"{r['top5']:.2%}",
+            *(f"{r[key]:.2%}" for key in shares),
             *(f"{r[key]:.3f}" for key in ("nll", "ece", "aurc")),
         ]
         for name, r in runs.items()
     ]
-    show_table(["run", "top-1", "top-5", "NLL", "ECE", "AURC"], rows)
+    show_table(["run", *shares.values(), "NLL", "ECE", "AURC"], rows)
     say(f"Report: {out}")

@@ -61,6 +61,7 @@ class EvalRequest(NamedTuple):
     num_samples: int
     out: Path
     unfamiliar_source: str | None
+    masks: Path | None
 
 
 class PredictRequest(NamedTuple):
@@ -79,6 +80,9 @@ class Task(Protocol[TaskRun]):
 
     splits_batches: bool
     """Whether training uses every device."""
+
+    def complete(self, config: Config, workdir: Path) -> Config:
+        """Fill in the settings that follow from others."""
 
     def check(self, config: Config) -> None:
         """Refuse a backbone that cannot serve, or settings that contradict each other."""

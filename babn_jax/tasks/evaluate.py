@@ -22,6 +22,7 @@ def evaluate(
     out: Location | None = None,
     ood: Location | None = None,
     backbone: Architecture | None = None,
+    masks: Location | None = None,
 ) -> Results:
     """Score a run, and write its `metrics.json`, `predictions.csv` and `report.html`.
 
@@ -32,6 +33,7 @@ def evaluate(
         out: The folder to write to. By default it is the run folder.
         ood: A source of unfamiliar images, to measure how well each score flags them.
         backbone: For a run of a backbone of your own, that backbone again.
+        masks: A folder of masks, named like the pictures, to score the evidence maps against.
 
     Returns:
         The content of `metrics.json`.
@@ -40,7 +42,12 @@ def evaluate(
     run, source = load(workdir, backbone), None if data is None else str(data)
     check_output(out / PREDICTIONS, [] if source is None else [Path(source)], workdir)
     request = EvalRequest(
-        workdir, source, run.count_samples(num_samples), out, str(ood) if ood else None
+        workdir,
+        source,
+        run.count_samples(num_samples),
+        out,
+        str(ood) if ood else None,
+        Path(masks) if masks else None,
     )
     results = task_for(run.config).evaluate(run, request)
     if jax.process_index() == 0:

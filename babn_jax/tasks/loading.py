@@ -12,10 +12,13 @@ from babn_jax.runs.folder import CALIBRATION, WEIGHTS, Settings, read_finished, 
 from babn_jax.tasks.choice import task_for
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import Location, Run
+from babn_jax.tasks.regression.pictures.regressor import PictureRegressor
 from babn_jax.tasks.regression.regressor import Regressor
 
+AnyRun = Classifier | Regressor | PictureRegressor
 
-def load(folder: Location, backbone: Architecture | None = None) -> Classifier | Regressor:
+
+def load(folder: Location, backbone: Architecture | None = None) -> AnyRun:
     """Open a finished run. No code that is stored in the folder runs.
 
     Args:
@@ -23,7 +26,7 @@ def load(folder: Location, backbone: Architecture | None = None) -> Classifier |
         backbone: For a run of a backbone of your own, that backbone again.
 
     Returns:
-        A `Classifier`, or for a table a `Regressor`.
+        A `Classifier`, a `Regressor` for a table, or a `PictureRegressor`.
     """
     folder = Path(folder)
     settings = _with_backbone(read_settings(folder), backbone, folder)

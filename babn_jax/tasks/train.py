@@ -16,14 +16,12 @@ from babn_jax.runs import folder as files
 from babn_jax.runs.arrays import save_arrays
 from babn_jax.tasks.checks import check_config, check_own_backbone
 from babn_jax.tasks.choice import task_for
-from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import Location, Plan
-from babn_jax.tasks.loading import load
-from babn_jax.tasks.regression.regressor import Regressor
+from babn_jax.tasks.loading import AnyRun, load
 from babn_jax.training.loop import run_job
 
 
-def train(config: Config, workdir: Location) -> Classifier | Regressor:
+def train(config: Config, workdir: Location) -> AnyRun:
     """Train, calibrate and save a run. The same call resumes one that was stopped.
 
     Args:
@@ -35,12 +33,15 @@ def train(config: Config, workdir: Location) -> Classifier | Regressor:
     """
     workdir, leads = Path(workdir), jax.process_index() == 0
     config = config.replace({"data.sources": [absolute(source) for source in config.data.sources]})
+    config = files.as_begun(workdir, config)
+    config = task_for(config).complete(config, workdir)
     files.check_same_config(workdir, config)
     if not (workdir / files.SETTINGS).exists():  # a run that an earlier release began may finish
         check_config(config)
     task, backbone = task_for(config), backbone_of(config.model)
     plan = task.plan(config, workdir)
     settings = plan.settings.model_copy(update={"own_backbone": is_own(config.model)})
+    files.check_same_data(workdir, settings)
     if settings.own_backbone:
         check_own_backbone(settings)
     sizes = [f"{len(part)} {name}" for name, part in plan.splits._asdict().items() if len(part)]

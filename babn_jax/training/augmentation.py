@@ -18,7 +18,7 @@ def jitter_at(train: Train, step: int, total_steps: int) -> float:
 
 
 def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch], Batch]:
-    """Vary uint8 images as the config asks, normalise them, and resize them to `resolution`."""
+    """Vary uint8 images as the config asks, normalise them, and resize each tile to `resolution`."""
     shift = config.train.shift
 
     def augment(key: jax.Array, batch: Batch) -> Batch:
@@ -40,9 +40,14 @@ def augmentation(config: Config, resolution: int) -> Callable[[jax.Array, Batch]
         inputs = normalise(images, config.data)
         if config.train.zoom:
             inputs = _zoom(jax.random.fold_in(flip_key, 2), inputs, config.train.zoom)
+        if config.train.shrink:
+            inputs = _shrink(jax.random.fold_in(flip_key, 4), inputs, config.train.shrink)
         if config.train.cutout:
             inputs = _cut_out(jax.random.fold_in(flip_key, 1), inputs, config.train.cutout)
-        resized = jax.image.resize(inputs, (count, resolution, resolution, 3), "linear")
+        across, down = config.data.tiles
+        resized = jax.image.resize(
+            inputs, (count, down * resolution, across * resolution, 3), "linear"
+        )
         return batch._replace(inputs=resized)
 
     return augment
@@ -59,20 +64,25 @@ def _jitter(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
 
 def _zoom(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
     growth, place = jax.random.uniform(key, (2, len(images), 2))
+    return jax.vmap(_rescale)(images, most * growth, place)
 
-    def one(image: jax.Array, growth: jax.Array, place: jax.Array) -> jax.Array:
-        offset = -place * growth * len(image)
-        return jax.image.scale_and_translate(
-            image, image.shape, (0, 1), 1 + growth, offset, "linear"
-        )
 
-    return jax.vmap(one)(images, most * growth, place)
+def _shrink(key: jax.Array, images: jax.Array, most: float) -> jax.Array:
+    """Both axes shrink alike. What is uncovered is 0, the colour that pictures are padded with."""
+    loss, *place = jax.random.uniform(key, (3, len(images)))
+    return jax.vmap(_rescale)(images, -most * jnp.stack([loss, loss], 1), jnp.stack(place, 1))
+
+
+def _rescale(image: jax.Array, growth: jax.Array, place: jax.Array) -> jax.Array:
+    offset = -place * growth * jnp.array(image.shape[:2])
+    return jax.image.scale_and_translate(image, image.shape, (0, 1), 1 + growth, offset, "linear")
 
 
 def _cut_out(key: jax.Array, images: jax.Array, side: int) -> jax.Array:
-    count, size = images.shape[:2]
-    offsets = jnp.arange(size)[None, None] - jax.random.randint(
-        key, (2, count, 1), 0, size - side + 1
+    count, height, width, _ = images.shape
+    room = jnp.array([height, width]).reshape(2, 1, 1) - side + 1
+    offsets = jnp.arange(max(height, width))[None, None] - jax.random.randint(
+        key, (2, count, 1), 0, room
     )
     rows, columns = (offsets >= 0) & (offsets < side)
-    return jnp.where((rows[:, :, None] & columns[:, None, :])[..., None], 0, images)
+    return jnp.where((rows[:, :height, None] & columns[:, None, :width])[..., None], 0, images)

@@ -28,6 +28,8 @@ class Job(NamedTuple):
     epoch_size: int
     steps_per_call: int = 1
     work: Callable[[int], float] = float  # the relative cost of the first n steps
+    # Adds the weights that the steps do not carry, for a checkpoint and for the result.
+    completed: Callable[[TrainState], TrainState] = lambda state: state
 
 
 def length_for(train: Train, count: int) -> Length:

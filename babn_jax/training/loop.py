@@ -56,7 +56,7 @@ def run_job(
                 show(done, log.add(done, _read(metrics, done)))
             if saving:
                 if writes_to:
-                    _save(writes_to / CHECKPOINT, state, step)
+                    _save(writes_to / CHECKPOINT, job.completed(state), step)
                 saved_at = time.monotonic()
             if stopping:
                 wait_for_all_hosts("the checkpoint is saved")
@@ -64,7 +64,7 @@ def run_job(
                 raise KeyboardInterrupt
         if folder:
             say(log.summary())
-    return jax.device_get(state.variables)
+    return jax.device_get(job.completed(state).variables)
 
 
 def _resumed(state: TrainState, checkpoint: Path) -> TrainState:

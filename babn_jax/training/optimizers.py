@@ -11,6 +11,7 @@ from babn_jax.training.muon import muon
 
 # Under Muon, scales and biases learn this many times as fast as the head.
 _VECTOR_SPEED = 5
+_PRETRAINED_SPEED = 0.01
 
 
 def build_optimizer(train: Train, total_steps: int, roles: Roles) -> optax.GradientTransformation:
@@ -45,6 +46,9 @@ def build_optimizer(train: Train, total_steps: int, roles: Roles) -> optax.Gradi
         Role.MAP_KERNEL: "head",
         Role.MAP_SCALE: head_vectors,
     }
+    if Role.PRETRAINED in roles.values():
+        chains["pretrained"] = optax.chain(adam, at_rate(_PRETRAINED_SPEED * train.learning_rate))
+        chain_of[Role.PRETRAINED] = "pretrained"
     # A long run can turn the map upside down, through its kernel or through the scale after it.
     if train.positive_map:
         chains["positive"] = optax.chain(chains["head"], optax.keep_params_nonnegative())

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from babn_jax.uncertainty.branches import PERCEPTION, RULES, pick
+from babn_jax.uncertainty import evidence
+from babn_jax.uncertainty.branches import PERCEPTION, RULES, Selection, pick
 from babn_jax.uncertainty.decomposition import Uncertainty, entropy, split_entropy
 from babn_jax.uncertainty.moments import Moments
 
@@ -41,7 +42,12 @@ class Prediction(NamedTuple):
     perception_probs: np.ndarray
     """(N, K), the perception branch's own answer."""
     features: np.ndarray
-    """(N, C), the mean of the trunk's output over the pixels."""
+    """(N, C), the mean of the trunk's output over the pixels, or a transformer's class token."""
+    evidence_map: np.ndarray
+    """(N, h, w), from 0 to 1, over the whole picture: the evidence for `label`, or in a run with a
+    good class for any defect. It is the mean over the samples, and peaks near that probability."""
+    evidence_std: np.ndarray
+    """(N, h, w), its deviation over the samples."""
 
     @property
     def confidence(self) -> np.ndarray:
@@ -77,6 +83,15 @@ class Sampled(NamedTuple):
     perception_logits: jax.Array
     attention_map: jax.Array | None
     features: jax.Array
+    evidence: jax.Array | None  # None where no map is wanted
+
+
+class Answering(NamedTuple):
+    """What decides how samples become an answer."""
+
+    rule: str
+    good: int | None = None  # the class of good parts
+    sees_all_samples: bool = True  # in one call of `measure`
 
 
 class _Branch(NamedTuple):
@@ -95,11 +110,19 @@ class _Measured(NamedTuple):
     by_temperatures: list[_Branches]
     attention_map: jax.Array | None
     features: jax.Array
+    evidence_maps: (
+        jax.Array | None
+    )  # (..., h, w, 1), or one for each class until the answer is known
 
 
-def measurer(temperatures: Sequence[Temperatures]) -> Callable[[Sampled], _Measured]:
-    """The `measure` of `Sampler.summarise`. Other temperatures need no new compilation."""
-    return Partial(_measure, np.array(temperatures, np.float32))
+def measurer(
+    temperatures: Sequence[Temperatures], readout: jax.Array | np.ndarray, how: Answering
+) -> Callable[[Sampled], _Measured]:
+    """The `measure` of `Sampler.summarise`. Other temperatures need no new compilation.
+
+    The evidence map is for the answer at the first of the temperatures.
+    """
+    return Partial(_measure_for(how), np.array(temperatures, np.float32), readout)
 
 
 @functools.cache
@@ -110,7 +133,14 @@ def finisher(rule: str) -> Callable[[Moments[_Measured]], list[Prediction]]:
     )
 
 
-def _measure(temperatures: jax.Array, sampled: Sampled) -> _Measured:
+@functools.cache
+def _measure_for(how: Answering) -> Callable[..., _Measured]:
+    return lambda *args: _measure(how, *args)
+
+
+def _measure(
+    how: Answering, temperatures: jax.Array, readout: jax.Array, sampled: Sampled
+) -> _Measured:
     def branch(logits: jax.Array, temperature: jax.Array) -> _Branch:
         probs = jax.nn.softmax(logits / temperature)
         return _Branch(probs, entropy(probs))
@@ -123,17 +153,37 @@ def _measure(temperatures: jax.Array, sampled: Sampled) -> _Measured:
         )
         for of_attention, of_perception in temperatures
     ]
-    return _Measured(branches, sampled.attention_map, sampled.features)
+    maps = None if sampled.evidence is None else _maps(how, sampled.evidence, readout, branches[0])
+    return _Measured(branches, sampled.attention_map, sampled.features, maps)
+
+
+def _maps(how: Answering, seen: jax.Array, readout: jax.Array, branches: _Branches) -> jax.Array:
+    probs = (branches.perception.probs + (branches.attention or branches.perception).probs) / 2
+    if how.good is not None:
+        return evidence.for_any_defect(seen, readout, probs, how.good)
+    readout -= readout.mean(axis=1, keepdims=True)  # what all classes gain is evidence for none
+    if how.sees_all_samples:  # the answer is known, so the other classes need no map
+        label = _select(how.rule, jax.tree.map(lambda x: x.mean(axis=0), branches)).probs.argmax(-1)
+        readout = readout.T[label, :, None]
+        probs = jnp.take_along_axis(probs, label[None, :, None], axis=-1)
+    return evidence.for_classes(seen, readout, probs)
+
+
+def _select(rule: str, branches: _Branches) -> Selection:
+    attention, perception = branches
+    if attention is None:
+        return Selection(perception.probs, jnp.full(len(perception.probs), PERCEPTION))
+    return RULES[rule](attention.probs, perception.probs)
 
 
 def _answer(rule: str, branches: _Branches, moments: Moments[_Measured]) -> Prediction:
-    attention, perception = branches
-    if attention is None:
-        probs, mean_entropy = perception
-        branch = jnp.full(len(probs), PERCEPTION)
-    else:
-        probs, branch = RULES[rule](attention.probs, perception.probs)
-        mean_entropy = pick(branch, attention.entropy, perception.entropy)
+    (attention, perception), (probs, branch) = branches, _select(rule, branches)
+    mean_entropy = pick(branch, (attention or perception).entropy, perception.entropy)
+    mapped = _select(rule, moments.mean.by_temperatures[0]).probs.argmax(axis=-1)
+    evidence_map, evidence_variance = jax.tree.map(
+        lambda maps: maps[jnp.arange(len(maps)), :, :, mapped % maps.shape[-1]],
+        (moments.mean.evidence_maps, moments.variance.evidence_maps),
+    )
     parts = split_entropy(probs, mean_entropy)
     fields = {
         "probs": probs,
@@ -147,5 +197,7 @@ def _answer(rule: str, branches: _Branches, moments: Moments[_Measured]) -> Pred
         "attention_probs": attention and attention.probs,
         "perception_probs": perception.probs,
         "features": moments.mean.features,
+        "evidence_map": evidence_map,
+        "evidence_std": jax.tree.map(jnp.sqrt, evidence_variance),
     }
     return Prediction(**fields)  # type: ignore[arg-type]  # they become NumPy arrays on the host

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 # recognised in a mask's shape even after a reshape.
 _PROBE_BATCH = 1009
 _ACTIVATIONS_PER_INPUT_VALUE = 16  # a guess, for a model whose dropout does not show their size
+_IN_A_TRUNK = 3  # the same for a trunk that starts by shrinking its input
 
 
 class Dropouts(NamedTuple):
@@ -65,8 +66,12 @@ class Sampler(Generic[Tree]):
         num_samples: int | None,
         masks: MaskKind = "stratified",
         min_tile: int = 1,
+        heavy_trunk: bool = False,
     ) -> None:
-        """`example` is one input, with no batch axis. `num_samples=None` leaves dropout off."""
+        """`example` is one input, with no batch axis. `num_samples=None` leaves dropout off.
+
+        `heavy_trunk` says that the part before the first dropout costs more than all the samples.
+        """
         self._devices = jax.local_devices()
         self._prepared = functools.lru_cache(maxsize=1)(self._prepare_on_devices)
         self._variables: ArrayTree = ()
@@ -87,6 +92,7 @@ class Sampler(Generic[Tree]):
             min_tile,
             # An answer must not depend on the place of its input in a tile.
             max_tile=1 if dropouts and dropouts.differ_by_row else None,
+            trunk_activations=_IN_A_TRUNK * example.size if heavy_trunk else None,
         )
         self._tile_shape = jax.ShapeDtypeStruct((self.tile, *example.shape), example.dtype)
 
@@ -111,6 +117,11 @@ class Sampler(Generic[Tree]):
 
         self._prepare = prepare
 
+    @property
+    def has_one_block(self) -> bool:
+        """Whether the `measure` of `summarise` sees all of an input's samples at once."""
+        return self._blocks == 1
+
     def use(self, variables: ArrayTree) -> None:
         """Switch to these weights. Others of the same shapes need no new compilation."""
         leaves, old = jax.tree.leaves(variables), jax.tree.leaves(self._variables)
@@ -123,12 +134,14 @@ class Sampler(Generic[Tree]):
         (first_part, *_), *_ = self._prepared(0, 0)
         return _run.lower(first_part, self._tile_shape)
 
-    def samples(self, inputs: np.ndarray, seed: int) -> Tree:
-        """Return every sample's outputs, as NumPy arrays (T, N, ...)."""
+    def samples(
+        self, inputs: np.ndarray, seed: int, keep: Callable[[Tree], Tree] = lambda outputs: outputs
+    ) -> Tree:
+        """Return every sample's outputs, or what `keep` leaves of them, as NumPy arrays (T, N, ...)."""
         tiles, blocks = self._tiles(inputs), []
         for block in range(self._blocks):
             outputs = self._map_block(
-                seed, block, tiles, lambda _, parts: join(jax.device_get(parts))
+                seed, block, tiles, lambda _, parts: join(jax.device_get([*map(keep, parts)]))
             )
             blocks.append(join(outputs, axis=1))
         return jax.tree.map(lambda x: x[: self.num_samples, : len(inputs)], join(blocks))

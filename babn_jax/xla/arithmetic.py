@@ -34,6 +34,12 @@ class Arithmetic:
             )
         return y.astype(jnp.float32)
 
+    def multiply(self, left: jax.Array, right: jax.Array) -> jax.Array:
+        """A matrix product, over any leading axes."""
+        dtype, precision = (jnp.bfloat16, None) if self.bfloat16 else (jnp.float32, "highest")
+        left, right = left.astype(dtype), right.astype(dtype)
+        return jnp.matmul(left, right, precision=precision, preferred_element_type=jnp.float32)
+
     def max_pool_2x2(self, x: jax.Array) -> jax.Array:
         return nn.max_pool(x, (2, 2), (2, 2))
 

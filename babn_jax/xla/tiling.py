@@ -20,18 +20,26 @@ class Tiling(NamedTuple):
 
 
 def choose_tiling(
-    samples: int, activations: int, weights: int, min_tile: int = 1, max_tile: int | None = None
+    samples: int,
+    activations: int,
+    weights: int,
+    min_tile: int = 1,
+    max_tile: int | None = None,
+    trunk_activations: int | None = None,
 ) -> Tiling:
-    """Choose from the sizes of the largest activation (for one input) and the largest kernel."""
+    """Choose from the sizes of the largest activation (for one input) and the largest kernel.
+
+    `trunk_activations` is given where the trunk, which the samples share, is most of the work.
+    """
     for_cpu = is_tuned(jax.default_backend())
     # A pass over a kernel that is larger than the cache should at least be worth reading it.
     budget = max(_IN_CPU_CACHE, weights) if for_cpu else _ON_ACCELERATOR
     passes = max(1, budget // activations)
     tile = max(min_tile, passes // samples)
-    tile = min(tile, max_tile or tile)
+    tile = min(tile, max_tile or tile, max(1, budget // (trunk_activations or 1)))
     # Two cores can share the samples of one image, though each of them then runs the trunk.
     halved = for_cpu and tile == 1 and samples >= _SAMPLES_WORTH_TWO_CORES and samples % 2 == 0
-    parts = 2 if halved else 1
+    parts = 2 if halved and not trunk_activations else 1
     fitting = [n for n in range(1, samples + 1) if n <= max(1, 1.25 * passes / tile)]
     chunk = max(n for n in fitting if samples // parts % n == 0)
     # XLA spreads one small program poorly over a CPU's cores, so each core gets its own tile.

@@ -21,6 +21,7 @@ _LIMITS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 _MEMBERS = {
     "Classifier": ["predict", "forward", "notes"],
     "Regressor": ["predict", "notes"],
+    "PictureRegressor": ["predict", "notes"],
     "ABN": ["__call__"],
     "Config": ["replace", "flat"],
 }
@@ -48,7 +49,7 @@ def commands() -> Iterator[str]:
 
 
 def config_fields() -> Iterator[str]:
-    source = griffe.load("babn_jax.config", submodules=True)
+    source = griffe.load("babn_jax")["config"]
     kinds = {"": Config} | {
         f"{name}.": type(value) for name, value in Config() if isinstance(value, Section)
     }

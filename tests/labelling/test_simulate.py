@@ -1,6 +1,6 @@
 from helpers import TINY, babn, compilations
 
-from babn_jax.tasks.classification.job import Trainer
+from babn_jax.tasks.pictures.job import Trainer
 
 
 def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, tmp_path):

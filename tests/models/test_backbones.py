@@ -11,7 +11,7 @@ from babn_jax.models.backbones.shallow import Group, whitening_kernel
 from babn_jax.models.layers import Conv, Dropout, Mode
 from babn_jax.runs.arrays import flatten
 from babn_jax.tasks.classification.import_torch import import_state_dict
-from babn_jax.tasks.classification.initial_weights import variable_shapes
+from babn_jax.tasks.pictures.initial_weights import variable_shapes
 from babn_jax.uncertainty.masked_forward import masked_forward
 
 

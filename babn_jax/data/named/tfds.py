@@ -1,6 +1,7 @@
 """Image classification sets from tensorflow-datasets."""
 
 import importlib.util
+import math
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def read_tfds(name: str, data: Data) -> Dataset:
         raise BabnError(
             f"'{name}' is not an image classification set: it lacks `image` or `label`."
         )
-    if builder.info.splits.total_num_examples * 3 * data.image_size**2 > _MAX_BYTES:
+    if builder.info.splits.total_num_examples * math.prod(data.input_shape) > _MAX_BYTES:
         raise BabnError(
             f"'{name}' would take over 16 GiB of memory. Export it as class folders, which stream."
         )
@@ -53,7 +54,7 @@ def read_tfds(name: str, data: Data) -> Dataset:
             builder.as_data_source(part) if by_index else tfds.as_numpy(builder.as_dataset(part))
         ):
             if record["label"] >= 0:  # some test parts withhold their labels
-                images.append(fit_array(record["image"], data))
+                images.append(fit_array(record["image"], data).pixels)
                 labels.append(record["label"])
                 uses.append(use)
     examples = Examples(np.stack(images), np.array(labels, np.int32))

@@ -35,7 +35,7 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
         raise BabnError(f"{some(sources)} has no labelled pictures.")
     if not for_training and any(entry.use == Use.TEST for entry in entries):
         entries = [entry for entry in entries if entry.use == Use.TEST]
-    entries, digests = _readable(_one_spelling(entries))
+    entries, digests = readable(_one_spelling(entries))
     notes: tuple[str, ...] = ()
     if for_training:
         kept = _in_usable_classes(entries, digests)
@@ -50,17 +50,17 @@ def read_labelled_pictures(sources: Sequence[Path], data: Data, for_training: bo
         _describe(entries, digests)
 
     class_names, targets = np.unique([entry.label for entry in entries], return_inverse=True)
-    paths = np.array([str(entry.path) for entry in entries], object)
-    examples = Examples(
-        PictureFiles(paths, data),
-        targets.astype(np.int32),
-        paths,
-        digests,
-        _groups(entries, digests),
-    )
+    examples = examples_of(entries, targets.astype(np.int32), digests, data)
     return Dataset(
         examples, np.array([entry.use for entry in entries]), tuple(class_names.tolist()), notes
     )
+
+
+def examples_of(
+    entries: list[Entry], targets: np.ndarray, digests: np.ndarray, data: Data
+) -> Examples:
+    paths = np.array([str(entry.path) for entry in entries], object)
+    return Examples(PictureFiles(paths, data), targets, paths, digests, _groups(entries, digests))
 
 
 def _one_spelling(entries: list[Entry]) -> list[Entry]:
@@ -79,7 +79,7 @@ def _one_spelling(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _readable(entries: list[Entry]) -> tuple[list[Entry], np.ndarray]:
+def readable(entries: list[Entry]) -> tuple[list[Entry], np.ndarray]:
     def check(entry: Entry) -> str | UnreadablePicture:
         try:
             open_picture(entry.path, needed_side=1)

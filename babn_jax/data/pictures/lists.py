@@ -70,13 +70,14 @@ def list_folder(folder: Path) -> list[Entry]:
     return entries
 
 
-def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
+def list_csv(path: Path, train_only: bool = False, target: str = "label") -> list[Entry]:
+    """Each entry's label is the text in the column `target`."""
     if holds_only_answers(path):
         raise BabnError(f"{path} holds only a model's guesses. Correct its labels first.")
     entries, unlabelled = [], 0
-    with open_sheet(path, ["path", "label"]) as sheet:
+    with open_sheet(path, ["path", target]) as sheet:
         grouping = _group_columns(sheet)
-        names = ["path", "label", grouping[0] if grouping else "group", "split"]
+        names = ["path", target, grouping[0] if grouping else "group", "split"]
         places = [sheet.column(name) for name in names]
         marks = [at for name in _CHOSEN_BY_A_MODEL if (at := sheet.column(name)) is not None]
         for row in sheet.rows:
@@ -87,7 +88,7 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
                 unlabelled += 1
                 continue
             if not name:
-                raise BabnError(f"Line {row.line} of {path} has a label but no path.")
+                raise BabnError(f"Line {row.line} of {path} has a {target} but no path.")
             if part and name_key(part) not in _USES:
                 raise BabnError(
                     f"Line {row.line} of {path}: the split is '{part}', not train, val or test."
@@ -98,15 +99,15 @@ def list_csv(path: Path, train_only: bool = False) -> list[Entry]:
     if sheet.column("decision") is not None:
         say(f"Every label in {path} counts as checked. Empty those that are still a model's guess.")
     if unlabelled:
-        say(f"Left out, for an empty label: {unlabelled} rows of {path}")
+        say(f"Left out, for an empty {target}: {unlabelled} rows of {path}")
     if grouping:
         say(
             f"Pictures with the same '{grouping[0]}' stay together: {len({entry.group for entry in entries})} groups"
         )
-    elif not marks and (
-        unused := [name for at, name in enumerate(sheet.header) if at not in places]
-    ):
-        say(f"Unused columns: {some(unused)}. Name one 'group' if its pictures belong together.")
+    unused = [name for at, name in enumerate(sheet.header) if at not in places]
+    if unused and not marks:
+        advice = "" if grouping else " Name one 'group' if its pictures belong together."
+        say(f"Unused columns: {some(unused, 20)}.{advice}")
     return entries
 
 

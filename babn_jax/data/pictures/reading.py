@@ -1,5 +1,6 @@
 """The one picture reader, for training and prediction alike."""
 
+import contextlib
 import dataclasses
 import hashlib
 import os
@@ -13,6 +14,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from babn_jax.config import Data
+from babn_jax.data.examples import Inputs
+from babn_jax.data.pictures.fitting import WHOLE, Fitted, fit
 from babn_jax.errors import BabnError
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
@@ -37,6 +40,25 @@ class UnreadablePicture(BabnError):
 
 def open_picture(path: Path, needed_side: int) -> Image.Image:
     """Decode a picture as upright 8-bit RGB. A JPEG may shrink, but not below `needed_side`."""
+    with _opened(path) as picture:
+        picture.draft(None, (2 * needed_side, 2 * needed_side))
+        return _to_rgb(ImageOps.exif_transpose(picture))
+
+
+def open_mask(path: Path) -> np.ndarray:
+    """Where a mask is not black. It may hold class numbers, or white with soft edges."""
+    with _opened(path) as picture:
+        upright = ImageOps.exif_transpose(picture)
+        if upright.has_transparency_data and upright.mode != "P":
+            colours = np.asarray(upright.convert("RGBA"))
+            values = np.minimum(colours[..., :3].max(axis=-1), colours[..., 3])
+        else:
+            values = np.atleast_3d(np.asarray(upright)).max(axis=-1)
+    return values > (values.max() / 4 if values.max() > 127 else 0)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = f"it has more than {MAX_PIXELS:,} pixels"
     try:
         if path.exists() and not path.is_file():
@@ -44,8 +66,7 @@ def open_picture(path: Path, needed_side: int) -> Image.Image:
         with Image.open(path, formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise UnreadablePicture(path, too_large)
-            picture.draft(None, (2 * needed_side, 2 * needed_side))
-            return _to_rgb(ImageOps.exif_transpose(picture))
+            yield picture
     except Image.DecompressionBombError:
         raise UnreadablePicture(path, too_large) from None
     except Image.UnidentifiedImageError:
@@ -80,31 +101,19 @@ def _to_eight_bits(values: np.ndarray) -> np.ndarray:
     return np.rint((values - low) * (255 / span)).astype(np.uint8)
 
 
-def seen_box(size: tuple[int, int], crop: float | None) -> tuple[float, float, float, float]:
-    """The left, top, right and bottom of the part of a picture that the model sees."""
-    width, height = size
-    if crop is None:
-        return 0, 0, width, height
-    side = crop * min(size)
-    return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
-
-
-def fit(picture: Image.Image, data: Data) -> np.ndarray:
-    size = (data.image_size, data.image_size)
-    return np.asarray(
-        picture.resize(size, Image.Resampling.BILINEAR, seen_box(picture.size, data.crop))
-    )
-
-
-def fit_array(image: np.ndarray, data: Data) -> np.ndarray:
+def fit_array(image: np.ndarray, data: Data) -> Fitted:
     """Bring a uint8 (H, W, C) array to the model's size. One already of that size is kept."""
-    if image.shape == (data.image_size, data.image_size, 3):
-        return image
-    return fit(_to_rgb(Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)), data)
+    if image.shape == data.input_shape:
+        return Fitted(image, np.array(WHOLE))
+    return fit(from_array(image), data)
 
 
-def read_picture(path: Path, data: Data) -> np.ndarray:
-    return fit(open_picture(path, data.image_size), data)
+def from_array(image: np.ndarray) -> Image.Image:
+    return _to_rgb(Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image))
+
+
+def read_picture(path: Path, data: Data) -> Fitted:
+    return fit(open_picture(path, max(data.input_shape)), data)
 
 
 def digest(path: Path) -> str:
@@ -139,7 +148,7 @@ def find_pictures(folder: Path, skip: Path | None = None) -> Iterator[Path]:
 
 @dataclasses.dataclass(frozen=True)
 class PictureFiles:
-    """Stands for a uint8 array (N, size, size, 3). `np.asarray` reads it from the disk."""
+    """Stands for a uint8 array (N, H, W, 3). `np.asarray` reads it from the disk."""
 
     paths: np.ndarray
     data: Data
@@ -151,22 +160,36 @@ class PictureFiles:
         return PictureFiles(self.paths[index], self.data)
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
-        images = np.empty((len(self), self.data.image_size, self.data.image_size, 3), np.uint8)
-
-        def read(index: int) -> None:
-            images[index] = read_picture(Path(self.paths[index]), self.data)
-
-        in_parallel(read, range(len(self)))
-        return images
-
-    @property
-    def nbytes(self) -> int:
-        return len(self) * 3 * self.data.image_size**2
+        return fit_all(self, self.data).pixels
 
 
 Pictures = np.ndarray | PictureFiles
 
 
-def fit_arrays(images: Pictures, data: Data) -> np.ndarray:
+def fit_all(images: Inputs, data: Data) -> Fitted:
     """Read the pictures if they are files, and bring them all to the model's size."""
-    return np.stack([fit_array(image, data) for image in np.asarray(images)])
+    fitted = Fitted(
+        np.empty((len(images), *data.input_shape), np.uint8), np.empty((len(images), 4))
+    )
+
+    def fill(index: int) -> None:
+        fitted.pixels[index], fitted.boxes[index] = (
+            read_picture(Path(images.paths[index]), data)
+            if isinstance(images, PictureFiles)
+            else fit_array(np.asarray(images)[index], data)
+        )
+
+    if isinstance(images, np.ndarray) and images.shape[1:] == data.input_shape:
+        return Fitted(images, np.tile(WHOLE, (len(images), 1)))
+    in_parallel(fill, range(len(images)))
+    return fitted
+
+
+def as_shown(images: Inputs, index: int, side: int) -> Image.Image:
+    """One picture at its own proportions, with `side` pixels along its longer edge."""
+    if isinstance(images, PictureFiles):
+        picture = open_picture(Path(images.paths[index]), side)
+    else:
+        picture = from_array(np.asarray(images)[index])
+    size = [max(1, round(length * side / max(picture.size))) for length in picture.size]
+    return picture.resize(size, Image.Resampling.BICUBIC)

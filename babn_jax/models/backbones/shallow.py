@@ -49,7 +49,7 @@ class Group(nn.Module):
 
     features: int
     dropout: Dropout
-    pool: Literal["none", "pair_only", "halve", "halve_then_global"] = "halve"
+    pool: Literal["none", "pair_only", "halve"] = "halve"
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
@@ -60,10 +60,9 @@ class Group(nn.Module):
         def pair(x: jax.Array) -> jax.Array:
             return conv(self.dropout(conv(x, "conv2"), mode), "conv3")
 
-        x = conv(x, "conv1", pool=self.pool in ("halve", "halve_then_global"))
+        x = conv(x, "conv1", pool=self.pool == "halve")
         halve = mode.arithmetic.max_pool_2x2
-        x = x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
-        return x.max(axis=(1, 2), keepdims=True) if self.pool == "halve_then_global" else x
+        return x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
 
 
 def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
@@ -74,7 +73,7 @@ def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Sta
     return Stages(
         Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
         Group(attention, branch_dropout, "pair_only" if model.pooled_attention else "none"),
-        Group(perception, branch_dropout, "halve_then_global"),
+        Group(perception, branch_dropout),
     )
 
 
@@ -104,4 +103,5 @@ BACKBONE = Backbone(
     stages,
     settings=("widths", "pooled_attention", "whitening_floor"),
     adjust_weights=_fit_whitening,
+    pooling="max",
 )

@@ -11,7 +11,7 @@ from babn_jax.trust.familiarity import fit_familiarity
 from babn_jax.trust.temperature import fit_backbone_temperature, fit_branch_temperatures
 from babn_jax.uncertainty.branches import RULES
 from babn_jax.uncertainty.masks import MAX_BLOCK
-from babn_jax.uncertainty.prediction import Prediction, Temperatures
+from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures
 from babn_jax.uncertainty.sampler import join
 
 _FAMILIAR_SHARE = 0.95  # of the calibration images pass the gate for unfamiliar ones
@@ -53,9 +53,9 @@ def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[Temperatures
     predictor = run.predictor(min(run.config.predict.samples, MAX_BLOCK))
     batches = []
     with progress("Calibrating", len(examples)) as show:
-        for batch in run.batches(examples.inputs, predictor):
-            batches.append(predictor.sampler.samples(batch, seed=0))
-            show(len(batches) * run.batch_size(predictor))
+        for pixels, _ in run.batches(examples.inputs, predictor.sampler):
+            batches.append(predictor.sampler.samples(pixels, 0, _without_maps))
+            show(len(batches) * run.batch_size(predictor.sampler))
     perception = join([batch.perception_logits for batch in batches], axis=1)
     attention = join([batch.attention_logits for batch in batches], axis=1)
     if attention is None:
@@ -68,6 +68,10 @@ def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[Temperatures
             np.asarray(attention), np.asarray(perception), examples.targets, rule
         )
     return fitted, join([predictor.from_samples(batch, fitted) for batch in batches])
+
+
+def _without_maps(sampled: Sampled) -> Sampled:
+    return sampled._replace(attention_map=None, evidence=None)
 
 
 def _one_a_group(examples: Examples, random: np.random.Generator) -> Examples:

@@ -14,7 +14,7 @@ from babn_jax.models.contract import Arrays, Backbone
 from babn_jax.models.torch_names import StateDict, TorchFormat, from_torch_layout, kernel_shape
 from babn_jax.runs import folder as files
 from babn_jax.runs.arrays import save_arrays
-from babn_jax.tasks.classification.initial_weights import variable_shapes
+from babn_jax.tasks.pictures.initial_weights import variable_shapes
 
 NOTE = (
     "These imported weights run without dropout and are not calibrated. Entropy shows ambiguity "
@@ -99,6 +99,7 @@ def _recognise(state: StateDict) -> tuple[Config, TorchFormat]:
                 "model.attention": any("att" in name for name in state),
                 "model.dropout_rate": 0,
                 "data.sources": (),
+                "data.fit": "squeeze",  # these weights have never seen padding
             }
             return Config().replace({**common, **changes}), torch_format
     raise BabnError(

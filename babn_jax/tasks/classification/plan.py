@@ -9,14 +9,16 @@ from babn_jax.console import say
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
 from babn_jax.errors import BabnError, some
-from babn_jax.models.build import build_classifier
-from babn_jax.runs.folder import CHECKPOINT, Settings
+from babn_jax.models.abn import Variables
+from babn_jax.models.contract import Arrays
+from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.calibration import calibrate
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.initial_weights import initial_variables
-from babn_jax.tasks.classification.job import classification_job
-from babn_jax.tasks.classification.parents import keep_parents_data_in_training
-from babn_jax.tasks.contract import Plan, Start
+from babn_jax.tasks.classification.loss import classification_loss
+from babn_jax.tasks.contract import Plan
+from babn_jax.tasks.pictures.job import LossFor
+from babn_jax.tasks.pictures.parents import keep_parents_data_in_training
+from babn_jax.tasks.pictures.training import PictureTraining
 
 
 def plan(config: Config, workdir: Path) -> Plan:
@@ -37,18 +39,18 @@ def plan(config: Config, workdir: Path) -> Plan:
         notes=dataset.notes,
     )
 
-    def start() -> Start:
-        model = build_classifier(config.model, len(class_names))
-        # A resumed run takes its weights from the checkpoint, so it needs no download.
-        resumes = (workdir / CHECKPOINT).exists()
-        wanted = config.replace({"model.start_from": None}) if resumes else config
-        variables, revision = initial_variables(wanted, model, splits.train, class_names)
-        return Start(classification_job(config, model, variables, splits.train), revision)
+    training = PictureTraining(config, class_names, splits)
+
+    def calibrated(variables: Variables) -> Arrays:
+        model, parts = training.for_prediction
+        return calibrate(Classifier(settings, variables, {}, model), parts)
 
     return Plan(
-        settings,
-        splits,
-        start,
-        lambda variables: calibrate(Classifier(settings, variables, {}), splits),
-        inherited,
+        settings, splits, lambda: training.start(workdir, loss_for(config)), calibrated, inherited
+    )
+
+
+def loss_for(config: Config) -> LossFor:
+    return lambda model, arithmetic: classification_loss(
+        model, config.train.label_smoothing, arithmetic
     )

@@ -1,45 +1,22 @@
-"""Sampling a classifier on uint8 pictures of its own size."""
+"""The compiled path from images to answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from babn_jax.config import Config
-from babn_jax.models.abn import ABN, Variables, outputs_and_features
-from babn_jax.models.inputs import normalise
+from babn_jax.models.abn import ABN, Variables
+from babn_jax.tasks.pictures.forward import picture_sampler
 from babn_jax.uncertainty.moments import summarise_samples
-from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, finisher, measurer
-from babn_jax.uncertainty.sampler import Sampler
-from babn_jax.xla.arithmetic import Arithmetic
-from babn_jax.xla.precision import choose_arithmetic
-
-ImageForward = Callable[[Variables, jax.Array], Sampled]
-
-
-def image_forward(model: ABN, config: Config, arithmetic: Arithmetic) -> ImageForward:
-    """Return `forward(variables, uint8 images)`, in evaluation mode."""
-
-    def forward(variables: Variables, images: jax.Array) -> Sampled:
-        inputs = normalise(images, config.data)
-        outputs, features = outputs_and_features(model, variables, inputs, arithmetic)
-        return Sampled(**outputs._asdict(), features=features)
-
-    return _on_both_views(forward) if config.predict.mirror else forward
-
-
-def _on_both_views(forward: ImageForward) -> ImageForward:
-    """Average over an image and its mirror image. They share a batch, and so their masks."""
-
-    def averaged(variables: Variables, images: jax.Array) -> Sampled:
-        count = len(images)
-        both = forward(variables, jnp.concatenate([images, images[:, :, ::-1]]))
-        if (maps := both.attention_map) is not None:
-            both = both._replace(attention_map=maps.at[count:].set(maps[count:, :, ::-1]))
-        return jax.tree.map(lambda x: (x[:count] + x[count:]) / 2, both)
-
-    return averaged
+from babn_jax.uncertainty.prediction import (
+    Answering,
+    Prediction,
+    Sampled,
+    Temperatures,
+    finisher,
+    measurer,
+)
 
 
 class Predictor:
@@ -48,10 +25,14 @@ class Predictor:
     def __init__(
         self, model: ABN, variables: Variables, config: Config, num_samples: int | None
     ) -> None:
-        forward = image_forward(model, config, choose_arithmetic(config.predict.precision))
-        example = np.zeros((config.data.image_size, config.data.image_size, 3), np.uint8)
-        self.sampler = Sampler(forward, variables, example, num_samples, config.predict.masks)
+        self._model, self.sampler = model, picture_sampler(model, variables, config, num_samples)
+        self._how = Answering(config.predict.rule, model.good, self.sampler.has_one_block)
         self._finish = finisher(config.predict.rule)
+        self.use(variables)
+
+    def use(self, variables: Variables) -> None:
+        self.sampler.use(variables)
+        self._readout = self._model.readout(variables)
 
     def __call__(self, images: np.ndarray, seed: int, temperatures: Temperatures) -> Prediction:
         (answers,) = self.at_each(images, seed, [temperatures])
@@ -61,9 +42,11 @@ class Predictor:
         self, images: np.ndarray, seed: int, temperatures: Sequence[Temperatures]
     ) -> list[Prediction]:
         """Sample once, and return the answers at each of the temperatures."""
-        return self.sampler.summarise(images, seed, measurer(temperatures), self._finish)
+        measure = measurer(temperatures, self._readout, self._how)
+        return self.sampler.summarise(images, seed, measure, self._finish)
 
     def from_samples(self, sampled: Sampled, temperatures: Temperatures) -> Prediction:
         """Answer from what `sampler.samples` returned."""
-        (answers,) = summarise_samples(sampled, measurer([temperatures]), self._finish)
+        measure = measurer([temperatures], self._readout, self._how)
+        (answers,) = summarise_samples(sampled, measure, self._finish)
         return jax.device_get(answers)

@@ -2,43 +2,23 @@
 
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from babn_jax.config import DEPENDENTS, Config
+from babn_jax.config import Config
 from babn_jax.console import say, show_table
-from babn_jax.errors import BabnError
 from babn_jax.models.abn import Variables
-from babn_jax.models.build import picture_backbone
 from babn_jax.models.contract import Arrays
-from babn_jax.models.inputs import one_picture
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import EvalRequest, Plan, PredictRequest, Results
+from babn_jax.tasks.pictures.task import PictureTask
 from babn_jax.trust.gates import describe_bound
 
 _MAX_CLASSES_SHOWN = 20
 
 
-class Classification:
+class Classification(PictureTask):
     """A `Task`."""
-
-    splits_batches = True
-
-    def check(self, config: Config) -> None:
-        model = config.model
-        picture_backbone(model)
-        if model.frozen_trunk and model.dropout_sites == "everywhere" and model.dropout_rate:
-            raise BabnError(
-                "Bad config: a frozen trunk trains without dropout, so model.dropout_sites cannot "
-                "be 'everywhere'. Set it to 'branches', or set model.frozen_trunk=False."
-            )
-
-    def unused_settings(self, config: Config) -> dict[str, str]:
-        unused = dict.fromkeys(("model.learn_noise", "data.gap_points"), "a classifier")
-        if not config.model.attention:
-            unused |= dict.fromkeys(DEPENDENTS["model.attention"], "a model without attention")
-        return unused
 
     def plan(self, config: Config, workdir: Path) -> Plan:
         from babn_jax.tasks.classification.plan import plan
@@ -47,14 +27,6 @@ class Classification:
 
     def open(self, settings: Settings, variables: Variables, calibration: Arrays) -> Classifier:
         return Classifier(settings, variables, calibration)
-
-    def example_input(self, run: Classifier) -> jax.ShapeDtypeStruct:
-        return one_picture(run.config.data)
-
-    def check_network(self, run: Classifier, shapes: Variables) -> None:
-        from babn_jax.tasks.classification.step import check_trainable
-
-        check_trainable(run.model, run.config, shapes)
 
     def describe(self, run: Classifier) -> None:
         bound = run.gates.bound(run.config.predict.max_error)

@@ -11,7 +11,8 @@ from babn_jax.data.tables.columns import read_chunks
 from babn_jax.data.tables.encoding import Column
 from babn_jax.data.tables.numbers import parse_number, with_decimal_point
 from babn_jax.errors import BabnError, some
-from babn_jax.tasks.regression.regressor import Estimate, Regressor
+from babn_jax.tasks.regression.intervals import Estimate
+from babn_jax.tasks.regression.regressor import Regressor
 
 _LINES_NAMED = 5
 

@@ -16,14 +16,15 @@ from babn_jax.data.tables.source import read_regression
 from babn_jax.errors import BabnError
 from babn_jax.runs.folder import PREDICTIONS, REPORT
 from babn_jax.tasks.contract import EvalRequest, Results
-from babn_jax.tasks.regression.regressor import Estimate, Regressor
+from babn_jax.tasks.regression.intervals import Estimate, Estimator
+from babn_jax.tasks.regression.regressor import Regressor
 from babn_jax.tasks.regression.report import Curve, write_regression_report
 
 _ROWS_AT_ONCE = 2048
 
 
 def evaluate_regression(run: Regressor, request: EvalRequest) -> Results:
-    workdir, source, num_samples, out, _ = request
+    workdir, source, num_samples, out, *_ = request
     curve = None
     if source is None or absolute(source) in run.config.data.sources:
         _, splits = read_regression(run.config)
@@ -66,16 +67,17 @@ def evaluate_regression(run: Regressor, request: EvalRequest) -> Results:
         examples.targets,
         curve,
     )
-    say(
-        "{count} rows: RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval".format(
-            **results
-        )
-    )
+    say(describe_scores(results, "rows"))
     return results
 
 
+def describe_scores(results: Results, things: str) -> str:
+    scores = "RMSE {rmse:.4g}, NLL {nll:.3f}, {coverage_95:.1%} inside their 95% interval"
+    return f"{results['count']} {things}: {scores.format(**results)}"
+
+
 def score_regression(
-    run: Regressor, examples: Examples, estimate: Estimate, num_samples: int | None = None
+    run: Estimator, examples: Examples, estimate: Estimate, num_samples: int | None = None
 ) -> Results:
     targets = examples.targets
     parts = [

@@ -7,9 +7,11 @@ import numpy as np
 
 from babn_jax.files import write_bytes
 from babn_jax.report.charts import COLOURS, draw_lines, line_chart, panel, panels, png
+from babn_jax.report.overlays import SPREAD_RANGE
 from babn_jax.report.pages import embed, write_page
 from babn_jax.tasks.contract import Results
-from babn_jax.tasks.regression.regressor import Estimate
+from babn_jax.tasks.pictures.cards import Card
+from babn_jax.tasks.regression.intervals import Estimate
 
 _MAX_POINTS = 300
 
@@ -31,7 +33,8 @@ def write_regression_report(
     results: Results,
     estimate: Estimate,
     actual: np.ndarray,
-    curve: Curve | None,
+    curve: Curve | None = None,
+    galleries: dict[str, list[Card]] | None = None,
 ) -> None:
     shown = np.random.default_rng(0).permutation(len(actual))[:_MAX_POINTS]
     mean = estimate.mean[shown]
@@ -69,6 +72,8 @@ def write_regression_report(
         target=target,
         r=results,
         charts=charts,
+        galleries=galleries,
+        spread_range=SPREAD_RANGE,
         gap=gap and embed(gap, "png"),
     )
 

@@ -15,13 +15,14 @@ from babn_jax.models.contract import Arrays
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.contract import EvalRequest, Plan, PredictRequest, Results, Start
 from babn_jax.tasks.regression.estimates import predict_table
-from babn_jax.tasks.regression.regressor import Regressor, calibrate_intervals
+from babn_jax.tasks.regression.intervals import calibrate_intervals
+from babn_jax.tasks.regression.regressor import Regressor
 
 _FOR_PICTURES = {
     "model": "attention dropout_sites dropout_unit frozen_trunk",
-    "data": "certification image_size crop mean std",
+    "data": "certification good image_size tiles fit crop mean std",
     "train": "head_learning_rate label_smoothing positive_map balance_classes precision "
-    "shift zoom jitter cutout padding flip resolutions",
+    "shift shrink views zoom jitter cutout padding flip resolutions",
     "predict": "rule mirror max_error precision",
 }
 
@@ -32,10 +33,13 @@ class Regression:
     # So small a network would spend longer combining devices' gradients than computing them.
     splits_batches = False
 
+    def complete(self, config: Config, workdir: Path) -> Config:
+        return config
+
     def check(self, config: Config) -> None:
         table_backbone(config.model)
         if config.model.start_from:
-            raise BabnError("--start-from is for image classifiers. A table trains from scratch.")
+            raise BabnError("--start-from is for pictures. A table trains from scratch.")
         if config.train.optimizer == "muon":
             raise BabnError("Bad config: the optimiser 'muon' does not apply to a table.")
 
@@ -79,14 +83,12 @@ class Regression:
     def evaluate(self, run: Regressor, request: EvalRequest) -> Results:
         from babn_jax.tasks.regression.evaluate import evaluate_regression
 
-        if request.unfamiliar_source:
-            raise BabnError("--ood is for image classifiers.")
+        if request.unfamiliar_source or request.masks:
+            raise BabnError("--ood and --masks are for pictures, and this run is on a table.")
         return evaluate_regression(run, request)
 
     def predict(self, run: Regressor, request: PredictRequest) -> int:
         if request.maps or request.max_error is not None:
-            raise BabnError(
-                "--maps and --max-error are for image classifiers, and this run is a regression."
-            )
+            raise BabnError("--maps and --max-error are for pictures, and this run is on a table.")
         predict_table(run, request.inputs, request.out)
         return 0

@@ -9,26 +9,28 @@ from jax.experimental import multihost_utils
 
 from babn_jax.console import say, show_table
 from babn_jax.data.csv_files import write_sheet
-from babn_jax.data.examples import Examples
+from babn_jax.data.examples import Examples, Inputs
 from babn_jax.data.pictures.own_answers import remember_answers_beside
-from babn_jax.data.pictures.reading import Pictures, fit_arrays
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.process import describe_backend
 from babn_jax.runs.folder import PREDICTIONS, REPORT
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.decisions import ANSWER_COLUMNS, answer_rows
 from babn_jax.tasks.classification.evaluation import probes
-from babn_jax.tasks.classification.evaluation.examples import evaluation_examples, unlabelled_images
 from babn_jax.tasks.classification.evaluation.galleries import galleries
-from babn_jax.tasks.classification.evaluation.report import write_classification_report
+from babn_jax.tasks.classification.evaluation.report import shows_top5, write_classification_report
 from babn_jax.tasks.classification.evaluation.scores import Answers, score, score_unfamiliar
 from babn_jax.tasks.contract import EvalRequest, Results
+from babn_jax.tasks.pictures.examples import evaluation_examples, unlabelled_images
+from babn_jax.tasks.pictures.masks import describe_masks, match_masks, read_masks, score_masks
 from babn_jax.uncertainty.prediction import UNCALIBRATED
 
 
 def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
-    workdir, source, num_samples, out, ood = request
+    workdir, source, num_samples, out, ood, mask_folder = request
     examples, notes = evaluation_examples(run, workdir, source)
     strangers = unlabelled_images(run, ood) if ood else None
+    masks = read_masks(match_masks(mask_folder, examples.names)) if mask_folder else None
     began = time.monotonic()
     answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling", ablate=True)
     results = score(run, answers, examples.targets)
@@ -44,15 +46,12 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
             f"The error bound and the conformal sets hold for T = {run.config.predict.samples}, not {num_samples}."
         )
 
-    def pictures(index: np.ndarray) -> np.ndarray:
-        return fit_arrays(examples.inputs[index], run.config.data)
-
-    final, few = answers.calibrated, probes.subset(len(examples))
-    results["damage"] = probes.under_damage(run, pictures(few), examples.targets[few], num_samples)
-    if final.attention_map is not None:
-        results["maps"] = probes.map_faithfulness(
-            run, pictures(few), final.attention_map[few], final.label[few]
-        )
+    final, few = answers.calibrated, examples.take(probes.subset(len(examples)))
+    pixels = fit_all(few.inputs, run.config.data).pixels
+    results["damage"] = probes.under_damage(run, pixels, few.targets, num_samples)
+    results["maps"] = probes.map_faithfulness(run, examples.inputs, final.label, num_samples)
+    if masks:
+        results["masks"] = score_masks(masks, final.evidence_map)
     results |= {
         "samples": num_samples,
         "backend": describe_backend(),
@@ -60,7 +59,7 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     }
     results["data_fingerprint"] = examples.fingerprint()[:16]
     _write_predictions(run, examples, answers, out / PREDICTIONS)
-    shown = galleries(final, examples.targets, pictures, run.class_names, examples.names)
+    shown = galleries(run, final, examples)
     write_classification_report(out / REPORT, workdir.resolve().name, results, shown)
     results["seconds"] = {
         "sampling": round(sampling_seconds, 1),
@@ -79,7 +78,7 @@ def _without_mirror(run: Classifier) -> Classifier:
 
 
 def _answer(
-    run: Classifier, images: Pictures, num_samples: int, title: str, ablate: bool = False
+    run: Classifier, images: Inputs, num_samples: int, title: str, ablate: bool = False
 ) -> tuple[Answers, float]:
     """Return the answers, and the seconds spent sampling. Several hosts share the images."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
@@ -113,18 +112,22 @@ def _write_predictions(run: Classifier, examples: Examples, answers: Answers, pa
 
 
 def _show(results: Results) -> None:
+    tops = {"top1": "top-1"} | ({"top5": "top-5"} if shows_top5(results) else {})
     rows = [
-        (name, f"{way['top1']:.2%}", f"{way['top5']:.2%}")
-        for name, way in results["ablation"].items()
+        (name, *(f"{way[top]:.2%}" for top in tops)) for name, way in results["ablation"].items()
     ]
-    show_table(["answer from", "top-1", "top-5"], rows)
+    show_table(["answer from", *tops.values()], rows)
+    shares = (
+        f"{name} {results[key]:.2%}"
+        for key, name in (tops | {"balanced_accuracy": "balanced"}).items()
+    )
     say(
-        f"{results['count']} images, T = {results['samples']}, {results['rule']} rule: top-1 {results['top1']:.2%}, "
-        f"top-5 {results['top5']:.2%}, NLL {results['nll']:.3f}, ECE {results['ece']:.3f}, AURC {results['aurc']:.4f}"
+        f"{results['count']} images, T = {results['samples']}, {results['rule']} rule: {', '.join(shares)}, "
+        f"NLL {results['nll']:.3f}, ECE {results['ece']:.3f}, AURC {results['aurc']:.4f}"
     )
     if "without_mirror" in results:
         say(
-            "Without the mirror image: top-1 {top1:.2%}, top-5 {top5:.2%}, NLL {nll:.3f}, ECE {ece:.3f}".format(
+            "Without the mirror image: top-1 {top1:.2%}, NLL {nll:.3f}, ECE {ece:.3f}".format(
                 **results["without_mirror"]
             )
         )
@@ -134,6 +137,15 @@ def _show(results: Results) -> None:
                 **results["decisions"]
             )
         )
+    if "defects" in results:
+        say(
+            "Of {count} defects, {called_good} were called good, and {passed} of those were accepted.".format(
+                **results["defects"]
+            )
+        )
+    say(results["maps"]["verdict"])
+    if "masks" in results:
+        say(describe_masks(results["masks"]))
     if "unfamiliar" in results:
         scores = results["unfamiliar"]["scores"].items()
         show_table(

@@ -1,82 +1,58 @@
-"""Choosing the images worth a look, and drawing each beside its maps."""
+"""Choosing the images that are worth a look."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
-from babn_jax.report.overlays import SPREAD_RANGE, overlay
-from babn_jax.report.pages import embed_picture
+from babn_jax.data.examples import Examples, Inputs
+from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.tasks.pictures.cards import Card, name_of, strip, top_rows
 from babn_jax.uncertainty.prediction import Prediction
 
-_PER_GALLERY = 6
-_SIDE = 112
 
-
-class Card(NamedTuple):
-    strip: str  # the picture, its map and the map's spread, side by side
-    name: str
-    guess: str
-    truth: str
-    confidence: float
-    aleatoric: float
-    epistemic: float
-
-
-def galleries(
-    prediction: Prediction,
-    labels: np.ndarray,
-    pictures: Callable[[np.ndarray], np.ndarray],
-    class_names: Sequence[str],
-    names: np.ndarray | None,
-) -> dict[str, list[Card]]:
-    everything = np.ones(len(labels), bool)
-    choices = {
-        "A random few": (everything, np.random.default_rng(0).random(len(labels))),
-        "Confident mistakes": (prediction.label != labels, prediction.confidence),
-        "Most epistemic: the samples disagree": (everything, prediction.epistemic),
-        "Most aleatoric: every sample is unsure": (everything, prediction.aleatoric),
-        "The branches disagree": (prediction.branches_disagree, prediction.confidence),
+def galleries(run: Classifier, prediction: Prediction, examples: Examples) -> dict[str, list[Card]]:
+    labels, guesses, good = examples.targets, prediction.label, run.model.good
+    chance = np.random.default_rng(0).random(len(labels))
+    if good is None:
+        first = {"A random few": top_rows(chance)}
+    else:
+        first = {
+            "Defects that it found": top_rows(chance, (labels != good) & (guesses != good)),
+            "Defects that it called good": top_rows(
+                prediction.confidence, (labels != good) & (guesses == good)
+            ),
+            "Good parts": top_rows(chance, labels == good),
+        }
+    chosen = first | {
+        "Confident mistakes": top_rows(prediction.confidence, guesses != labels),
+        "Most epistemic: the samples disagree": top_rows(prediction.epistemic),
+        "Most aleatoric: every sample is unsure": top_rows(prediction.aleatoric),
+        "The branches disagree": top_rows(prediction.confidence, prediction.branches_disagree),
     }
-
-    def one(index: int) -> Card:
-        name = f"image {index}" if names is None else str(names[index])
-        return card(
-            prediction,
-            index,
-            pictures(np.array([index]))[0],
-            class_names,
-            name,
-            class_names[labels[index]],
-        )
-
+    names = run.class_names
     return {
         title: [
-            one(index)
-            for index in np.flatnonzero(eligible)[np.argsort(-rank[eligible])[:_PER_GALLERY]]
+            card(
+                examples.inputs, prediction, row, names, name_of(examples, row), names[labels[row]]
+            )
+            for row in rows
         ]
-        for title, (eligible, rank) in choices.items()
+        for title, rows in chosen.items()
     }
 
 
 def card(
+    pictures: Inputs,
     prediction: Prediction,
-    index: int,
-    image: np.ndarray,
+    row: int,
     class_names: Sequence[str],
     name: str,
     truth: str = "",
 ) -> Card:
-    picture = Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
-    parts = [picture]
-    if prediction.attention_map is not None and prediction.attention_std is not None:
-        maps = prediction.attention_map[index], prediction.attention_std[index] / SPREAD_RANGE
-        parts += [overlay(picture, values) for values in maps]
-    strip = embed_picture(Image.fromarray(np.hstack([np.asarray(part) for part in parts])))
-    numbers = (
-        prediction.probs[index].max(),
-        prediction.aleatoric[index],
-        prediction.epistemic[index],
+    details = (
+        f"{prediction.probs[row].max():.0%} sure; aleatoric {prediction.aleatoric[row]:.3f}, "
+        f"epistemic {prediction.epistemic[row]:.3f}"
     )
-    return Card(strip, name, class_names[prediction.label[index]], truth, *numbers)
+    return Card(
+        strip(pictures, prediction, row), class_names[prediction.label[row]], truth, details, name
+    )

@@ -1,14 +1,15 @@
 """Checks that need new forward passes, on a small subset: damaged images, and masked ones."""
 
 import numpy as np
-from PIL import Image, ImageFilter
 
+from babn_jax.data.examples import Inputs
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import Results
+from babn_jax.tasks.pictures.faithfulness import FEWEST, blur, choose_pictures, faithfulness
 
 NOISE = (0.04, 0.08, 0.16)  # deviation, as a share of the brightness range
 BLUR = (0.015, 0.03, 0.06)  # deviation, as a share of the image's side
-_MASK_STEPS = 6
 
 
 def subset(count: int) -> np.ndarray:
@@ -36,48 +37,29 @@ def under_damage(
                 for level in NOISE
             ),
         ],
-        "blur": [clean, *(measure(level, _blur(images, level)) for level in BLUR)],
+        "blur": [
+            clean,
+            *(measure(level, blur(images, level * run.config.data.image_size)) for level in BLUR),
+        ],
     }
 
 
 def map_faithfulness(
-    run: Classifier, images: np.ndarray, maps: np.ndarray, guesses: np.ndarray
+    run: Classifier, images: Inputs, guesses: np.ndarray, num_samples: int
 ) -> Results:
-    """The mean probability of the guess as pixels are deleted, or inserted, in each map's order.
-
-    Hidden pixels show a heavily blurred copy. A faithful map has a low deletion score and a high
-    insertion score (Petsiuk et al., arXiv 1806.07421).
-    """
-    side, blurred = images.shape[1], _blur(images, 0.25)
-    offsets = np.linspace(-1, 1, maps.shape[1], dtype=np.float32)
-    rivals = {
-        "attention": maps,
-        "random": np.random.default_rng(0).random(maps.shape, np.float32),
-        "centred": np.broadcast_to(-np.hypot(offsets[:, None], offsets), maps.shape),
-    }
-
-    def mean_probability(ranks: np.ndarray, top: np.ndarray, rest: np.ndarray) -> float:
-        shares = (np.arange(_MASK_STEPS) + 0.5) / _MASK_STEPS
-        mixed = np.concatenate([np.where(ranks < share * side**2, top, rest) for share in shares])
-        probs = run.predict_without_dropout(mixed).probs
-        return float(probs[np.arange(len(mixed)), np.tile(guesses, _MASK_STEPS)].mean())
-
-    scores = {}
-    for name, coarse in rivals.items():
-        fine = np.stack(
-            [
-                np.asarray(Image.fromarray(one).resize((side, side), Image.Resampling.BILINEAR))
-                for one in coarse
-            ]
-        )
-        ranks = np.argsort(np.argsort(-fine.reshape(len(fine), -1))).reshape(*fine.shape, 1)
-        scores[name] = {
-            "deletion": mean_probability(ranks, blurred, images),
-            "insertion": mean_probability(ranks, images, blurred),
+    """Follow the probability of the answer, or of any defect on the pictures that were given one."""
+    rows, good = choose_pictures(guesses != run.model.good, run.config.data), run.model.good
+    if len(rows) < FEWEST:
+        kind = "pictures" if good is None else "pictures that were called defective"
+        return {
+            "count": len(rows),
+            "verdict": f"The maps are untested: that takes {FEWEST} {kind}.",
         }
-    return {"count": len(images), "scores": scores}
+    pixels = fit_all(images[rows], run.config.data).pixels
+    answers, predictor = run.predict(pixels, num_samples), run.predictor(None)
 
+    def judge(changed: np.ndarray) -> np.ndarray:
+        probs = predictor(changed, 0, run.temperature).probs
+        return probs[np.arange(len(rows)), answers.label] if good is None else 1 - probs[:, good]
 
-def _blur(images: np.ndarray, level: float) -> np.ndarray:
-    blur = ImageFilter.GaussianBlur(level * images.shape[1])
-    return np.stack([np.asarray(Image.fromarray(image).filter(blur)) for image in images])
+    return faithfulness(pixels, answers.evidence_map, judge, run.config.data)

@@ -5,10 +5,15 @@ from pathlib import Path
 from babn_jax.report.charts import Lines, line_chart
 from babn_jax.report.overlays import SPREAD_RANGE
 from babn_jax.report.pages import write_page
-from babn_jax.tasks.classification.evaluation.galleries import Card
 from babn_jax.tasks.contract import Results
+from babn_jax.tasks.pictures.cards import Card
 
 _MAX_CLASS_ROWS = 200
+
+
+def shows_top5(results: Results) -> bool:
+    """Among few classes, nearly every label is in the top five."""
+    return len(results["classes"]) >= 10
 
 
 def write_classification_report(
@@ -35,6 +40,7 @@ def write_classification_report(
         galleries=galleries,
         classes=classes,
         spread_range=SPREAD_RANGE,
+        top5=shows_top5(results),
     )
 
 
@@ -50,6 +56,7 @@ def write_comparison(path: Path, runs: dict[str, Results]) -> None:
         "comparison.html",
         title="Runs side by side",
         runs=runs,
+        top5=all(map(shows_top5, runs.values())),
         charts=_selective_charts(curves),
     )
 

@@ -15,6 +15,7 @@ from babn_jax.uncertainty.prediction import Prediction
 RISKS = (0.01, 0.05, 0.1)
 COVERAGES = (0.9, 0.95)
 _CURVE_POINTS = 40
+_MAX_IN_MATRIX = 30  # classes
 _DROPOUT_OFF = "dropout-off confidence"
 
 
@@ -28,10 +29,12 @@ class Answers(NamedTuple):
 def score(run: Classifier, answers: Answers, labels: np.ndarray) -> Results:
     final = answers.calibrated
     correct = final.label == labels
+    accepted = run.gates.reasons(final, run.gates.bound(run.config.predict.max_error)) == ""
     right_without_dropout = answers.dropout_off.perception_probs.argmax(axis=1) == labels
     return {
         "count": len(labels),
         **_accuracy(final.probs, labels),
+        "balanced_accuracy": metrics.balanced_accuracy(final.probs, labels),
         **_calibration(final.probs, labels),
         "aurc": metrics.aurc(final.entropy, correct),
         "augrc": metrics.augrc(final.entropy, correct),
@@ -49,7 +52,8 @@ def score(run: Classifier, answers: Answers, labels: np.ndarray) -> Results:
         },
         "conformal": [_conformal(run, final.probs, labels, coverage) for coverage in COVERAGES],
         "decisions": _decisions(run, final, correct),
-        **_by_class(final.label, labels, run.class_names),
+        **_by_class(final.label, labels, accepted, run.class_names),
+        **_defects(run, final, labels, accepted),
     }
 
 
@@ -177,11 +181,37 @@ def _decisions(run: Classifier, prediction: Prediction, correct: np.ndarray) -> 
     }
 
 
-def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -> Results:
+def _defects(
+    run: Classifier, prediction: Prediction, labels: np.ndarray, accepted: np.ndarray
+) -> Results:
+    if (good := run.model.good) is None:
+        return {}
+    defective, called_good, doubt = (
+        labels != good,
+        prediction.label == good,
+        -prediction.probs[:, good],
+    )
+    has_both = defective.any() and not defective.all()
+    counts = {
+        "count": defective,
+        "called_good": defective & called_good,
+        "passed": defective & called_good & accepted,
+        "good_count": ~defective,
+        "good_rejected": ~defective & ~called_good & accepted,
+    }
+    return {
+        "defects": {name: int(rows.sum()) for name, rows in counts.items()}
+        | {"auroc": metrics.auroc(doubt[~defective], doubt[defective]) if has_both else None}
+    }
+
+
+def _by_class(
+    guesses: np.ndarray, labels: np.ndarray, accepted: np.ndarray, names: tuple[str, ...]
+) -> Results:
     right = guesses == labels
-    true, guessed, hits = (
+    true, guessed, hits, missed = (
         np.bincount(part, minlength=len(names)).tolist()
-        for part in (labels, guesses, labels[right])
+        for part in (labels, guesses, labels[right], labels[accepted & ~right])
     )
     confusions = collections.Counter(zip(labels[~right], guesses[~right], strict=True))
     return {
@@ -191,13 +221,17 @@ def _by_class(guesses: np.ndarray, labels: np.ndarray, names: tuple[str, ...]) -
                 "count": count,
                 "recall": hit / count if count else None,
                 "precision": hit / said if said else None,
+                "accepted_and_wrong": miss,
             }
-            for name, count, said, hit in zip(names, true, guessed, hits, strict=True)
+            for name, count, said, hit, miss in zip(names, true, guessed, hits, missed, strict=True)
         ],
         "confusions": [
             {"true": names[label], "guess": names[guess], "count": count}
             for (label, guess), count in confusions.most_common(10)
         ],
+        "confusion_matrix": metrics.confusion_matrix(guesses, labels, len(names)).tolist()
+        if len(names) <= _MAX_IN_MATRIX
+        else None,
     }
 
 

@@ -1,5 +1,6 @@
 """The weights that training starts from: random, pretrained, or another run's."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,16 +12,16 @@ from flax.traverse_util import unflatten_dict
 from babn_jax.config import Config, Data, Model
 from babn_jax.console import say
 from babn_jax.data.examples import Examples
-from babn_jax.data.pictures.reading import fit_arrays
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.errors import BabnError, some
 from babn_jax.models.abn import ABN, Variables, in_heads
 from babn_jax.models.build import picture_backbone
 from babn_jax.models.contract import Arrays
 from babn_jax.models.inputs import normalise, one_picture
 from babn_jax.runs.arrays import flatten
-from babn_jax.runs.folder import WEIGHTS, read_finished
-from babn_jax.runs.pretrained import read_pretrained
-from babn_jax.tasks.classification.parents import read_parent
+from babn_jax.runs.folder import WEIGHTS, is_run, read_finished
+from babn_jax.runs.pretrained import find_pretrained
+from babn_jax.tasks.pictures.parents import read_parent
 
 _SAMPLE_PIXELS = 2**19
 
@@ -46,13 +47,17 @@ def initial_variables(
     drawn = model.lazy_init(jax.random.key(config.seed), one_picture(config.data))
     variables, revision = flatten(jax.device_get(drawn)), None
     if origin := config.model.start_from:
-        is_run = Path(origin).is_dir()
         source = (
             _from_run(origin, class_names)
-            if is_run
+            if is_run(Path(origin))
             else _from_file(origin, variables, config.model)
         )
-        wanted = [path for path in variables if source.has_heads or not in_heads(path)]
+        given = {"trunk", *(_stage(path) for path in source.arrays)}
+        wanted = [
+            path
+            for path in variables
+            if (source.has_heads if in_heads(path) else _stage(path) in given)
+        ]
         shapes = {path: np.shape(array) for path, array in source.arrays.items()}
         unfit = [path for path in wanted if shapes.get(path) != variables[path].shape]
         if unfit:
@@ -64,12 +69,19 @@ def initial_variables(
 
     def sample() -> np.ndarray:
         order = np.random.default_rng(config.seed).permutation(len(examples))
-        chosen = order[: max(1, _SAMPLE_PIXELS // config.data.image_size**2)]
-        return np.asarray(normalise(fit_arrays(examples.inputs[chosen], config.data), config.data))
+        chosen = order[: max(1, _SAMPLE_PIXELS // math.prod(config.data.input_shape[:2]))]
+        return np.asarray(
+            normalise(fit_all(examples.inputs[chosen], config.data).pixels, config.data)
+        )
 
     if adjust := picture_backbone(config.model).adjust_weights:
         variables = adjust(variables, sample, config.model)
     return Initial(unflatten_dict(variables, sep="/"), revision)
+
+
+def _stage(path: str) -> str:
+    _, stage, *_ = path.split("/")
+    return stage
 
 
 def _from_run(origin: str, class_names: tuple[str, ...]) -> _Source:
@@ -86,9 +98,13 @@ def _from_file(origin: str, variables: Arrays, model: Model) -> _Source:
         raise BabnError(
             f"'{origin}' is not a run folder, and the backbone '{backbone.name}' reads no other weights."
         )
-    stored, revision = read_pretrained(origin)
-    paths = [path for path in variables if not in_heads(path)]
+    pretrained = find_pretrained(origin)
+    if pretrained.revision:
+        say(f"Starting from {origin.partition('@')[0]}@{pretrained.revision}")
+    shapes = {path: array.shape for path, array in variables.items() if not in_heads(path)}
     try:
-        return _Source(backbone.load_weights(stored, paths, model), False, revision)
+        return _Source(
+            backbone.load_weights(pretrained.arrays(), shapes, model), False, pretrained.revision
+        )
     except ValueError as error:
         raise BabnError(f"The weights in {origin} do not fit: {error}.") from error

@@ -5,13 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from babn_jax.config import BACKBONE_SETTINGS, Config
+from babn_jax.config import ARCHITECTURE, Config
 from babn_jax.console import say
 from babn_jax.data.examples import Dataset, Use
 from babn_jax.errors import BabnError
-from babn_jax.runs.folder import Settings, read_seen, read_settings
+from babn_jax.runs.folder import Settings, is_run, read_seen, read_settings
 
-_PREPROCESSING = ("image_size", "crop", "mean", "std")
+_PREPROCESSING = (
+    "image_size",
+    "tiles",
+    "mean",
+    "std",
+)  # not its crop, which would cut off the edges
 
 
 class WithParent(NamedTuple):
@@ -21,10 +26,8 @@ class WithParent(NamedTuple):
 
 def read_parent(folder: Path) -> Settings:
     parent = read_settings(folder)
-    if parent.config.is_regression:
-        raise BabnError(
-            f"--start-from needs an image classifier, and {folder} holds a regression run."
-        )
+    if parent.encoding and parent.encoding.features:
+        raise BabnError(f"--start-from needs a run on pictures, and {folder} holds one on a table.")
     return parent
 
 
@@ -34,7 +37,7 @@ def inherit(config: Config, start_from: str) -> Config:
     config = config.replace(
         {"model.start_from": str(path.resolve()) if path.exists() else start_from}
     )
-    if not path.is_dir():
+    if not is_run(path):
         return config
     settings = read_parent(path)
     parent = settings.config
@@ -44,7 +47,7 @@ def inherit(config: Config, start_from: str) -> Config:
         config = config.replace({"model.backbone": parent.model.backbone})
     values = parent.flat()
     names = [
-        *(f"model.{name}" for name in (*BACKBONE_SETTINGS, "attention")),
+        *(f"model.{name}" for name in (*ARCHITECTURE, "attention")),
         *(f"data.{name}" for name in _PREPROCESSING),
     ]
     return config.adopt({name: values[name] for name in names})
@@ -53,7 +56,7 @@ def inherit(config: Config, start_from: str) -> Config:
 def keep_parents_data_in_training(dataset: Dataset, config: Config) -> WithParent:
     """What a parent run was fitted on cannot be held out."""
     parent = Path(config.model.start_from or "")
-    if not config.model.start_from or not parent.is_dir():
+    if not config.model.start_from or not is_run(parent):
         return WithParent(dataset, frozenset())
     fitted = frozenset(read_seen(parent, "train", "inherited"))
     held_out = read_seen(parent, "calibration", "certification")

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from babn_jax.tasks.classification.step import classification_step
 from flax.traverse_util import flatten_dict
 from helpers import TINY, weights
 from helpers import babn as command
@@ -11,7 +12,6 @@ from babn_jax.data.examples import Examples
 from babn_jax.models.abn import parameter_roles
 from babn_jax.tasks.classification import job as jobs
 from babn_jax.tasks.classification.predictor import image_forward
-from babn_jax.tasks.classification.step import classification_step
 from babn_jax.training.optimizers import build_optimizer
 from babn_jax.xla.arithmetic import Arithmetic
 

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 import babn_jax
 from babn_jax.runs.folder import read_seen
-from babn_jax.tasks.classification.initial_weights import initial_variables
+from babn_jax.tasks.pictures.initial_weights import initial_variables
 
 
 def test_fine_tuning_keeps_the_trunk_and_holds_out_nothing_that_the_parent_saw(

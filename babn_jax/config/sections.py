@@ -1,41 +1,14 @@
-"""Every setting of a run, with the paper's experiment as the default.
+"""The sections of a config. The fields' docstrings are the site's reference."""
 
-The fields' docstrings are the site's reference.
-"""
-
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+from typing import Annotated, Literal, Protocol, runtime_checkable
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-
-from babn_jax.errors import BabnError, closest
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Precision = Literal["auto", "float32", "bfloat16"]
 MAX_SAMPLES = 100_000
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-BACKBONE_SETTINGS = (
-    "depth",
-    "width",
-    "widths",
-    "pooled_attention",
-    "whitening_floor",
-    "members",
-    "activation",
-    "input_gain",
-)
-"""The fields of `Model` that mean something only to a backbone that lists them."""
-
-DEPENDENTS = {
-    "model.backbone": tuple(f"model.{name}" for name in (*BACKBONE_SETTINGS, "dropout_rate")),
-    "model.attention": ("model.pooled_attention", "train.positive_map", "predict.rule"),
-    "train.epochs": ("train.steps",),
-    "train.optimizer": ("train.momentum", "train.head_learning_rate"),
-    "train.schedule": ("train.milestones", "train.milestone_factor"),
-}
-"""For each choice, the settings that it can leave without a meaning."""
 
 
 @runtime_checkable
@@ -72,7 +45,18 @@ class Model(Section):
     width: PositiveInt = 1
     """Wide ResNet's widening factor, DenseNet's growth rate, or ResNeXt's cardinality."""
     widths: tuple[PositiveInt, ...] = ()
-    """The channels of the trunk's groups and then of both branches, or the MLP's layer sizes."""
+    """The channels of the trunk's groups and then of both branches, the MLP's layer sizes, or the
+    sizes of a transformer's tokens and of its MLPs."""
+    heads: PositiveInt = 6
+    """The number of attention heads in each block of a transformer."""
+    patch_size: PositiveInt = 14
+    """The side, in pixels, of the squares that a transformer makes its tokens from."""
+    registers: NonNegativeInt = 0
+    """The number of a transformer's tokens that belong to no patch, besides the class token."""
+    gated: bool = False
+    """Whether a transformer's MLPs use SwiGLU, as the giant DINOv2 does, and not GELU."""
+    norm_epsilon: PositiveFloat = 1e-6
+    """What a transformer's layer norms add to each variance."""
     attention: bool = True
     """Whether the network has an attention branch. Without one it is the plain backbone."""
     pooled_attention: bool = False
@@ -86,9 +70,13 @@ class Model(Section):
     dropout_unit: Literal["element", "channel"] = "element"
     """Whether dropout removes single values or whole channels."""
     start_from: str | None = None
-    """Starting weights: a run folder, a safetensors file, or a Hugging Face `owner/name@revision`."""
+    """Starting weights: a run folder, a safetensors file or its folder, or a Hugging Face
+    `owner/name@revision`. The architecture is taken from them."""
     frozen_trunk: bool = False
-    """Keep the trunk's starting weights and statistics, and train only the branches."""
+    """Keep the trunk's starting weights and statistics, and train only the branches. The trunk then
+    runs once for each stored view of a picture."""
+    tuned_blocks: NonNegativeInt = 0
+    """Of a frozen trunk, train this many of the last blocks all the same, at a lower rate."""
     members: PositiveInt = 1
     """The number of independent networks that are trained side by side."""
     activation: Literal["relu", "silu"] = "relu"
@@ -113,7 +101,9 @@ class Data(Section):
     sources: tuple[str, ...] = ("cifar100",)
     """What `--data` names. Several picture folders or lists are joined."""
     target: str | None = None
-    """The column of a table to predict. Setting it makes the run a regression."""
+    """The column of a table, or of a list of pictures, to predict. It makes the run a regression."""
+    good: str | None = None
+    """The class of good parts. Every other class is then a defect, and the evidence map shows those."""
     calibration: Share = 0.0
     """The share that is held out to fit the temperatures and gates, or a regression's intervals."""
     certification: Share = 0.0
@@ -121,7 +111,11 @@ class Data(Section):
     test: Share = 0.0
     """The share that is held out for `eval`, where the source has no test part."""
     image_size: Annotated[int, Field(ge=8, le=1024)] = 32
-    """The side, in pixels, of the square that the network sees."""
+    """The side, in pixels, of the square that the trunk sees."""
+    tiles: tuple[Annotated[int, Field(ge=1, le=16)], Annotated[int, Field(ge=1, le=16)]] = (1, 1)
+    """Cut each picture into this many such squares, across and down, to keep its small details."""
+    fit: Literal["pad", "squeeze"] = "pad"
+    """Whether a picture keeps its proportions, on a plain ground, or is stretched to fill the input."""
     crop: Annotated[float, Field(gt=0, le=1)] | None = None
     """Use a central square, of this share of the shorter side. `None` uses the whole picture."""
     mean: tuple[float, float, float] = (0.4914, 0.4822, 0.4465)
@@ -130,6 +124,12 @@ class Data(Section):
     """What red, green and blue are then divided by."""
     gap_points: Annotated[int, Field(ge=10)] = 100
     """The number of training points of the source `gap`."""
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """The height, width and channels of a picture at the model's size."""
+        across, down = self.tiles
+        return down * self.image_size, across * self.image_size, 3
 
 
 class Train(Section):
@@ -168,9 +168,13 @@ class Train(Section):
     balance_classes: bool = False
     """Draw every class equally often."""
     shift: NonNegativeInt = 4
-    """Move each picture by up to this many pixels."""
+    """Move each picture by up to this many pixels. That can cut off a mark at its edge."""
+    shrink: Share = 0.0
+    """Make each picture smaller by up to this share, and place it at random. It loses no edge."""
+    views: Annotated[int, Field(ge=1, le=100)] = 2
+    """For a frozen trunk, the stored views of each picture: itself, and the rest augmented."""
     zoom: NonNegativeFloat = 0.0
-    """Enlarge each axis of each picture by up to this share."""
+    """Enlarge each axis of each picture by up to this share. That crops it."""
     jitter: Share = 0.0
     """How far saturation, contrast and brightness vary. The last 15% of the steps have none."""
     cutout: NonNegativeInt = 0
@@ -200,96 +204,3 @@ class Predict(Section):
     """The largest share of accepted answers that may be wrong."""
     precision: Precision = "auto"
     """The same as `train.precision`, for prediction."""
-
-
-class Config(Section):
-    """All the settings of a run. It is immutable; `replace` makes a changed copy."""
-
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    """Seeds the split, the starting weights, the order of the examples and the augmentation."""
-    model: Model = Model()
-    data: Data = Data()
-    train: Train = Train()
-    predict: Predict = Predict()
-
-    @property
-    def is_regression(self) -> bool:
-        """Whether the data asks for a number, and not for a class."""
-        return self.data.target is not None or self.data.sources == ("gap",)
-
-    @pydantic.model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if self.data.calibration + self.data.certification + self.data.test > 0.9:
-            raise ValueError(
-                "data.calibration, certification and test leave too little to train on"
-            )
-        if self.data.certification and not self.data.calibration:
-            raise ValueError("data.certification needs data.calibration above 0")
-        return self
-
-    def replace(self, changes: Mapping[str, object]) -> "Config":
-        """Return a copy with dotted fields changed.
-
-        Examples:
-            >>> Config().replace({"train.epochs": 5}).train.epochs
-            5
-        """
-        before = self._values()
-        values, chosen = dict(before), self._set_fields()
-        for name, value in changes.items():
-            if name not in before:
-                raise BabnError(f"The config has no field '{name}'.{closest(name, before)}")
-            is_single = isinstance(before[name], tuple) and not isinstance(value, list | tuple)
-            values[name] = (value,) if is_single else value
-            if value != before[name]:  # what was set for the old choice says nothing of the new
-                chosen -= set(DEPENDENTS.get(name, ()))
-        return _from_flat(values, chosen | set(changes))
-
-    def adopt(self, values: Mapping[str, object]) -> "Config":
-        """Like `replace`, for values that another run hands on. They do not count as `chosen`."""
-        changed = self.replace(values)
-        return _from_flat(changed._values(), changed._set_fields() - set(values))
-
-    def flat(self) -> dict[str, Any]:
-        """Return every field under its dotted name."""
-        sections = self.model_dump()
-        fields = {"seed": sections.pop("seed")}
-        for section, values in sections.items():
-            fields |= {f"{section}.{name}": value for name, value in values.items()}
-        return fields
-
-    def chosen(self) -> set[str]:
-        """The dotted names of the fields that were set to something other than their default."""
-        values, defaults = self.flat(), Config().flat()
-        return {name for name in self._set_fields() if values[name] != defaults[name]}
-
-    def _values(self) -> dict[str, object]:
-        return self.flat() | {"model.backbone": self.model.backbone}
-
-    def _set_fields(self) -> set[str]:
-        sections = {name: value for name, value in self if isinstance(value, Section)}
-        return {f"{name}.{field}" for name in sections for field in sections[name].model_fields_set}
-
-
-def _from_flat(values: Mapping[str, object], chosen: Iterable[str]) -> Config:
-    nested: dict[str, Any] = {}
-    for name, value in values.items():
-        section, _, field = name.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[field] = value
-    try:
-        config = Config.model_validate(nested)
-    except pydantic.ValidationError as error:
-        raise BabnError(describe_invalid(error)) from None
-    for name in values.keys() - chosen - {"seed"}:
-        section, field = name.split(".")
-        getattr(config, section).model_fields_set.discard(field)
-    return config
-
-
-def describe_invalid(error: pydantic.ValidationError) -> str:
-    """Name the first bad field in one line."""
-    first = error.errors()[0]
-    if not first["loc"]:
-        return f"Bad config: {first['msg'].removeprefix('Value error, ')}."
-    name = ".".join(map(str, first["loc"]))
-    return f"Bad config field {name} = {first['input']!r}: {first['msg'].lower()}."

@@ -1,7 +1,8 @@
-"""Binding a classifier, its step and its data into a job for the loop."""
+"""Binding an ABN, its step and its data into a job for the loop."""
 
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -9,15 +10,27 @@ from flax.traverse_util import flatten_dict
 
 from babn_jax.config import Config
 from babn_jax.data.batches import Order, stream
-from babn_jax.data.examples import Examples
+from babn_jax.data.examples import Examples, Inputs
 from babn_jax.models.abn import ABN, Variables, parameter_roles
 from babn_jax.models.build import backbone_of
-from babn_jax.tasks.classification.step import classification_step
+from babn_jax.runs.feature_cache import StoredFeatures
+from babn_jax.tasks.pictures.parts import merge, split_fixed
+from babn_jax.tasks.pictures.step import picture_step
 from babn_jax.training.augmentation import jitter_at
 from babn_jax.training.devices import batch_mesh, replicate
 from babn_jax.training.job import Call, Job, Length, length_for
 from babn_jax.training.optimizers import build_optimizer
-from babn_jax.training.steps import Batch, Step, init_state, with_resident_data, with_sharded_batch
+from babn_jax.training.steps import (
+    Batch,
+    Loss,
+    Step,
+    TrainState,
+    init_state,
+    train_step,
+    with_resident_data,
+    with_sharded_batch,
+)
+from babn_jax.xla.arithmetic import Arithmetic
 from babn_jax.xla.cores import compiler_options
 from babn_jax.xla.precision import choose_arithmetic
 
@@ -26,8 +39,14 @@ MAX_RESIDENT_PICTURE_BYTES = 2**27
 _COST_EXPONENT = 1.5
 
 
-def classification_job(config: Config, model: ABN, variables: Variables, examples: Examples) -> Job:
-    trainer = Trainer(config, model, variables, examples, length_for(config.train, len(examples)))
+LossFor = Callable[[ABN, Arithmetic], Loss]
+
+
+def picture_job(
+    config: Config, model: ABN, variables: Variables, examples: Examples, loss_for: LossFor
+) -> Job:
+    length = length_for(config.train, len(examples))
+    trainer = Trainer(config, model, variables, examples, length, loss_for)
     return trainer.job(variables, config.seed, np.arange(len(examples), dtype=np.int32))
 
 
@@ -35,8 +54,19 @@ class Trainer:
     """Makes jobs on rows of one set of examples. All its jobs share their compiled programs."""
 
     def __init__(
-        self, config: Config, model: ABN, like: Variables, examples: Examples, length: Length
+        self,
+        config: Config,
+        model: ABN,
+        like: Variables,
+        examples: Examples,
+        length: Length,
+        loss_for: LossFor,
     ) -> None:
+        """Where the examples hold stored features, the steps start from those."""
+        model, self._loss_for = (
+            model.clone(takes_features=isinstance(examples.inputs, StoredFeatures)),
+            loss_for,
+        )
         self._config, self._model, self._examples, self._length = config, model, examples, length
         names = list(flatten_dict(like["params"], sep="/"))
         roles = parameter_roles(model, names, backbone_of(config.model).roles)
@@ -44,13 +74,24 @@ class Trainer:
         self._mesh = batch_mesh()
         self._resolutions = config.train.resolutions or (config.data.image_size,)
         in_memory = isinstance(examples.inputs, np.ndarray)
-        self._resident = in_memory or examples.inputs.nbytes <= MAX_RESIDENT_PICTURE_BYTES
+        picture_bytes = len(examples) * math.prod(config.data.input_shape)
+        self._resident = not model.takes_features and (
+            in_memory or picture_bytes <= MAX_RESIDENT_PICTURE_BYTES
+        )
         self._step = functools.cache(self._compile)
 
     def job(self, variables: Variables, seed: int, rows: np.ndarray) -> Job:
-        state = jax.jit(init_state, static_argnums=1)(variables, self._optimizer)
-        calls = functools.partial(self._calls, seed, rows)
-        return Job(state, calls, self._mesh, self._length, len(rows), work=self._work)
+        fixed, rest = (
+            split_fixed(self._model, variables) if self._model.takes_features else ({}, variables)
+        )
+        state = jax.jit(init_state, static_argnums=1)(rest, self._optimizer)
+        calls, whole = (
+            functools.partial(self._calls, seed, rows),
+            functools.partial(_with_fixed, fixed),
+        )
+        return Job(
+            state, calls, self._mesh, self._length, len(rows), work=self._work, completed=whole
+        )
 
     def _calls(self, seed: int, rows: np.ndarray, start: int) -> Iterator[Call]:
         (size, total), train, examples = self._length, self._config.train, self._examples
@@ -58,14 +99,27 @@ class Trainer:
         key_data = replicate(jax.random.key_data(jax.random.key(seed)), self._mesh)
         key = jax.random.wrap_key_data(key_data)
         steps = range(start, total)
-        pictures = None if self._resident else stream(examples.inputs[rows], order, size, steps)
+        read = None if self._resident else self._read(examples.inputs[rows], order, steps, seed)
         for number in steps:
             drawn, epoch = order.draw(number * size, size)
             index = rows[drawn]
-            data = Batch(next(pictures), examples.targets[index]) if pictures else self._on_devices
+            data = Batch(next(read), examples.targets[index]) if read else self._on_devices
             resolution = self._resolutions[number * len(self._resolutions) // total]
-            step = self._step(resolution, jitter_at(train, number, total))
+            step = self._step(
+                resolution, 0 if self._model.takes_features else jitter_at(train, number, total)
+            )
             yield functools.partial(step, batch=data._replace(indices=index, epoch=epoch), key=key)
+
+    def _read(self, inputs: Inputs, order: Order, steps: range, seed: int) -> Iterator[np.ndarray]:
+        size = self._length.batch_size
+        if not isinstance(inputs, StoredFeatures):
+            return stream(inputs, order, size, steps)
+        return (
+            inputs[order.draw(step * size, size).indices].of_random_views(
+                np.random.default_rng([seed, step])
+            )
+            for step in steps
+        )
 
     @functools.cached_property
     def _on_devices(self) -> Batch:
@@ -75,7 +129,11 @@ class Trainer:
     def _compile(self, resolution: int, jitter: float) -> Step:
         config = self._config.replace({"train.jitter": jitter})
         arithmetic = choose_arithmetic(config.train.precision)
-        step = classification_step(self._model, self._optimizer, config, resolution, arithmetic)
+        loss = self._loss_for(self._model, arithmetic)
+        if self._model.takes_features:
+            step = train_step(loss, self._optimizer)
+        else:
+            step = picture_step(loss, self._optimizer, config, resolution)
         step = with_sharded_batch(step, self._mesh)
         return jax.jit(
             with_resident_data(step) if self._resident else step,
@@ -87,3 +145,8 @@ class Trainer:
         parts = len(self._resolutions)
         done = np.clip(steps * parts / self._length.steps - np.arange(parts), 0, 1)
         return float(done @ np.power(self._resolutions, _COST_EXPONENT))
+
+
+def _with_fixed(fixed: Variables, state: TrainState) -> TrainState:
+    whole = dict(merge(fixed, state.variables))
+    return state._replace(params=whole.pop("params"), model_state=whole)

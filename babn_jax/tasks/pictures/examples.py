@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from babn_jax.data.examples import Dataset, Examples, Use, match_classes
-from babn_jax.data.pictures.reading import PictureFiles, Pictures, find_pictures
+from babn_jax.data.examples import Dataset, Examples, Inputs, Use, match_classes
+from babn_jax.data.pictures.reading import PictureFiles, find_pictures
 from babn_jax.data.sources import absolute, is_picture_source, read_images
 from babn_jax.data.splits import split
 from babn_jax.errors import BabnError
 from babn_jax.runs.folder import read_seen
-from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import Location
+from babn_jax.tasks.pictures.run import PictureRun
 
 
 class EvaluationData(NamedTuple):
     examples: Examples
-    """Its `inputs` are the pictures, and its `targets` index the run's `class_names`."""
+    """Its `inputs` are the pictures, and its `targets` index the run's `class_names`, or are numbers."""
     notes: list[str]
     """What a reader of the scores should know."""
 
 
 def evaluation_examples(
-    run: Classifier, workdir: Location, source: str | None = None
+    run: PictureRun, workdir: Location, source: str | None = None
 ) -> EvaluationData:
     """Return the examples that `evaluate` scores.
 
@@ -44,9 +44,10 @@ def evaluation_examples(
         examples = examples.take(np.flatnonzero(dataset.uses == Use.TEST))
     elif own:
         examples = _held_out(run, workdir, dataset)
-        notes.append(
-            "The data has no test part, so these scores come from the images held out for the error bound."
-        )
+        if not run.config.data.test:
+            notes.append(
+                "The data has no test part, so these scores come from the images held out for the error bound."
+            )
     if not len(examples):
         raise BabnError(
             "The run's data has no test part and nothing held out. Pass --data with labelled test images."
@@ -57,13 +58,15 @@ def evaluation_examples(
         notes.append(
             f"{leaked} of these {len(examples)} pictures were trained on, so the scores flatter the model."
         )
+    if run.config.is_regression:
+        return EvaluationData(examples, notes)
     if run.settings.matches_by_order(dataset.class_names):
         notes.append("The model's classes have no names, so they are matched by their order.")
         return EvaluationData(examples, notes)
     return EvaluationData(match_classes(examples, dataset.class_names, run.class_names), notes)
 
 
-def unlabelled_images(run: Classifier, source: str) -> Pictures:
+def unlabelled_images(run: PictureRun, source: str) -> Inputs:
     """Any folder of pictures, or the test part of another source."""
     path = Path(absolute(source))
     if is_picture_source(source) and path.is_dir():
@@ -78,7 +81,7 @@ def unlabelled_images(run: Classifier, source: str) -> Pictures:
     )
 
 
-def _held_out(run: Classifier, workdir: Path, dataset: Dataset) -> Examples:
+def _held_out(run: PictureRun, workdir: Path, dataset: Dataset) -> Examples:
     if dataset.examples.digests is not None:
         return _among(dataset.examples, read_seen(workdir, "certification", "test"))
     splits = split(dataset, run.config.data, run.config.seed)

@@ -1,0 +1,69 @@
+"""A list of pictures that gives each one a number."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from babn_jax.config import Data
+from babn_jax.console import say
+from babn_jax.data.csv_files import open_sheet
+from babn_jax.data.examples import Dataset
+from babn_jax.data.pictures.labelled import examples_of, readable
+from babn_jax.data.pictures.lists import Entry, list_csv
+from babn_jax.data.pictures.reading import SUFFIXES
+from babn_jax.data.tables.numbers import decimal_mark, is_missing, parse_number
+from babn_jax.errors import BabnError
+
+_FEWEST = 10
+
+
+def lists_pictures(path: Path) -> bool:
+    """Whether a table has a `path` column that names pictures."""
+    try:
+        with open_sheet(path, ["path"]) as sheet:
+            place = sheet.column("path") or 0
+            names = [row.cells[place].strip() for row in itertools.islice(sheet.rows, 20)]
+    except BabnError:
+        return False
+    return any(Path(name).suffix.lower() in SUFFIXES for name in names)
+
+
+def read_numbered_pictures(sources: Sequence[Path], data: Data, for_training: bool) -> Dataset:
+    assert data.target is not None
+    entries: list[Entry] = []
+    for source in sources:
+        if source.is_dir():
+            raise BabnError(f"--target needs a CSV with a `path` column, and {source} is a folder.")
+        entries += _with_numbers(source, data.target, train_only=bool(entries))
+    if len(entries) < (needed := _FEWEST if for_training else 1):
+        raise BabnError(
+            f"At least {needed} pictures need a '{data.target}', and {len(entries)} have one."
+        )
+    entries, digests = readable(entries)
+    targets = np.array([float(entry.label) for entry in entries])
+    say(
+        f"Found {len(entries)} pictures, with '{data.target}' from {targets.min():g} to {targets.max():g}."
+    )
+    examples = examples_of(entries, targets, digests, data)
+    return Dataset(examples, np.array([entry.use for entry in entries]))
+
+
+def _with_numbers(path: Path, target: str, train_only: bool) -> list[Entry]:
+    listed = list_csv(path, train_only, target)
+    entries = [entry for entry in listed if not is_missing(entry.label)]
+    if len(entries) < len(listed):
+        say(f"Left out, for a missing '{target}': {len(listed) - len(entries)} rows of {path}")
+    with open_sheet(path, ["path", target]) as sheet:
+        decimal = decimal_mark((entry.label for entry in entries), sheet.separator, path)
+    numbers = [parse_number(entry.label, decimal) for entry in entries]
+    if None in numbers:
+        entry = entries[numbers.index(None)]
+        raise BabnError(
+            f"In {path}, the '{target}' of {entry.path.name} is '{entry.label[:40]}', not a number. "
+            "For classes, name that column 'label' and leave out --target."
+        )
+    return [
+        entry._replace(label=repr(value)) for entry, value in zip(entries, numbers, strict=True)
+    ]

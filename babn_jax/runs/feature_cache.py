@@ -1,0 +1,83 @@
+"""Arrays on the disk, named by a digest of all that they were computed from. Runs share them."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from babn_jax.errors import BabnError
+from babn_jax.files import cache_folder, write_bytes
+
+MAX_BYTES = 20 * 2**30
+_IN_USE_SECONDS = 24 * 3600  # a file that was used since may belong to a run that is going on
+
+
+class FeatureCache:
+    def __init__(self, shape: tuple[int, ...], dtype: type) -> None:
+        self.shape, self.dtype, self.folder = shape, np.dtype(dtype), cache_folder() / "features"
+        with contextlib.suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(self.folder, os.W_OK):
+            self._temporary = tempfile.TemporaryDirectory(prefix="babn-features-")
+            self.folder = Path(self._temporary.name)
+
+    def holds(self, name: str) -> bool:
+        """Asking marks the file as recently used."""
+        try:
+            os.utime(self.folder / name)
+            return (self.folder / name).stat().st_size == math.prod(
+                self.shape
+            ) * self.dtype.itemsize
+        except FileNotFoundError:
+            return False
+
+    def write(self, name: str, array: np.ndarray) -> None:
+        write_bytes(self.folder / name, array.astype(self.dtype).tobytes())
+
+    def read(self, names: np.ndarray) -> np.ndarray:
+        arrays = np.empty((len(names), *self.shape), self.dtype)
+        try:
+            for name, array in zip(names, arrays, strict=True):
+                with (self.folder / name.decode()).open("rb", buffering=0) as file:
+                    file.readinto(array)
+        except FileNotFoundError:
+            raise BabnError(f"Files in {self.folder} were deleted. Repeat the command.") from None
+        return arrays
+
+    def trim(self) -> None:
+        """Delete what has gone unused for longest, until the rest fits in `MAX_BYTES`."""
+        with contextlib.suppress(FileNotFoundError):  # another process may be trimming too
+            files = [
+                (file.stat().st_mtime, file.stat().st_size, file) for file in self.folder.iterdir()
+            ]
+            total = sum(size for _, size, _ in files)
+            for used, size, file in sorted(files):
+                if total > MAX_BYTES and time.time() - used > _IN_USE_SECONDS:
+                    file.unlink()
+                    total -= size
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredFeatures:
+    """Stands for the features of N pictures. `np.asarray` reads those of the pictures themselves."""
+
+    cache: FeatureCache
+    names: np.ndarray  # (N, views); the first view is the picture itself
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "StoredFeatures":
+        return StoredFeatures(self.cache, self.names[index])
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        return self.cache.read(self.names[:, 0])
+
+    def of_random_views(self, random: np.random.Generator) -> np.ndarray:
+        count, views = self.names.shape
+        return self.cache.read(self.names[np.arange(count), random.integers(views, size=count)])

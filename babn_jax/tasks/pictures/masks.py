@@ -1,0 +1,97 @@
+"""Scoring evidence maps against masks that show where the defects are."""
+
+import collections
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from babn_jax.data.csv_files import name_key
+from babn_jax.data.pictures.reading import find_pictures, open_mask
+from babn_jax.errors import BabnError, some
+from babn_jax.metrics import auroc, points_at
+from babn_jax.tasks.contract import Results
+
+SIDE = 256
+
+
+def match_masks(folder: Path, pictures: np.ndarray | None) -> dict[int, Path]:
+    """Find each picture's mask by its name. Where names repeat, the folders above must match too."""
+    if pictures is None:
+        raise BabnError("--masks needs pictures that are files, so that it can match their names.")
+    if not folder.is_dir():
+        raise BabnError(f"--masks names a folder of masks, and {folder} is not a folder.")
+    by_name = collections.defaultdict(list)
+    for mask in find_pictures(folder):
+        by_name[_name(mask)].append(mask)
+    paths, found = [Path(picture) for picture in pictures], dict[int, Path]()
+    repeats = collections.Counter(map(_name, paths))
+    for row, path in enumerate(paths):
+        shared = {mask: _shared_folders(mask, path) for mask in by_name[_name(path)]}
+        # A picture that shares its name with another may have no mask of its own.
+        least = max([*shared.values(), int(repeats[_name(path)] > 1)])
+        best = [mask for mask, count in shared.items() if count == least]
+        if len(best) > 1:
+            raise BabnError(f"Several masks fit {path}: {some(best, 3)}.")
+        if best:
+            (found[row],) = best
+    if not found:
+        raise BabnError(
+            f"No mask in {folder} is named like a test picture, such as {paths[0].name}."
+        )
+    return found
+
+
+def read_masks(masks: dict[int, Path]) -> dict[int, np.ndarray]:
+    """The masks that mark something, at SIDE x SIDE. A thin mark survives the resizing."""
+    marked = {}
+    for row, path in masks.items():
+        coverage = Image.fromarray(open_mask(path).astype(np.float32)).resize(
+            (SIDE, SIDE), Image.Resampling.BOX
+        )
+        if peak := np.asarray(coverage).max():
+            marked[row] = np.asarray(coverage) >= peak / 2
+    if not marked:
+        raise BabnError("The masks of the test pictures are all empty.")
+    return marked
+
+
+def score_masks(masks: dict[int, np.ndarray], maps: np.ndarray) -> Results:
+    offsets = np.linspace(-1, 1, SIDE)
+    centred = -np.hypot(offsets[:, None], offsets)
+    return {
+        "count": len(masks),
+        **mask_scores(masks.values(), (enlarged(maps[row]) for row in masks)),
+        "centred": mask_scores(masks.values(), [centred] * len(masks)),
+    }
+
+
+def describe_masks(scores: Results) -> str:
+    return (
+        f"On {scores['count']} pictures with masks, the map points at the mask in {scores['pointing']:.0%}, "
+        f"and a centred one in {scores['centred']['pointing']:.0%}. Its pixel AUROC is {scores['pixel_auroc']:.2f}."
+    )
+
+
+def mask_scores(masks: Iterable[np.ndarray], maps: Iterable[np.ndarray]) -> Results:
+    hits, areas = [], []
+    for mask, values in zip(masks, maps, strict=True):
+        hits.append(points_at(values, mask))
+        areas.append(0.5 if mask.all() else auroc(values[~mask], values[mask]))
+    return {"pointing": float(np.mean(hits)), "pixel_auroc": float(np.mean(areas))}
+
+
+def enlarged(values: np.ndarray) -> np.ndarray:
+    picture = Image.fromarray(values.astype(np.float32))
+    return np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def _name(path: Path) -> str:
+    return re.sub(r"[_.-](mask|gt|label)$", "", name_key(path.stem))
+
+
+def _shared_folders(mask: Path, picture: Path) -> int:
+    pairs = zip(reversed(mask.parent.parts), reversed(picture.parent.parts), strict=False)
+    return next((count for count, (a, b) in enumerate(pairs) if name_key(a) != name_key(b)), 0)

@@ -1,0 +1,106 @@
+"""What the runs on pictures share: what `predict` takes, and how it is cut into batches."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from babn_jax.data.examples import Inputs
+from babn_jax.data.pictures.fitting import WHOLE, Fitted, over_pictures
+from babn_jax.data.pictures.reading import PictureFiles, Pictures, fit_all
+from babn_jax.errors import BabnError
+from babn_jax.models.abn import ABN, Outputs, Variables
+from babn_jax.models.build import build_for_run
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.contract import Location, Run
+from babn_jax.uncertainty.sampler import Sampler
+
+Images = ArrayLike | PictureFiles | Location | Sequence[Location]
+_BATCH_BYTES = 2**23
+_MAX_BATCH = 256
+
+
+class Mapped(Protocol):
+    """Answers that have maps."""
+
+    @property
+    def evidence_map(self) -> np.ndarray: ...
+
+    @property
+    def evidence_std(self) -> np.ndarray: ...
+
+
+Answers = TypeVar("Answers", bound=Mapped)
+
+
+class PictureRun(Run, Generic[Answers]):
+    model: ABN
+
+    def __init__(self, settings: Settings, variables: Variables, model: ABN | None = None) -> None:
+        """A `model` that takes features makes a run that answers for stored ones."""
+        Run.__init__(self, settings, variables)
+        self.class_names = settings.class_names
+        self.model = model or build_for_run(self.config, self.class_names)
+        self._forward = jax.jit(self.model.apply)
+
+    def forward(self, normalised: ArrayLike) -> Outputs:
+        """Run the network once in float32, with dropout off and no temperature.
+
+        Args:
+            normalised: (N, H, W, 3), after `(pixels / 255 - config.data.mean) / config.data.std`.
+        """
+        if np.ndim(normalised) != 4 or np.shape(normalised)[-1] != 3:
+            raise BabnError(
+                f"forward takes normalised images (N, H, W, 3), not {np.shape(normalised)}."
+            )
+        return self._forward(self.variables, np.asarray(normalised, np.float32))
+
+    def answer(self, fitted: Fitted, num_samples: int | None = None, seed: int = 0) -> Answers:
+        """`predict` for one batch that is already at the model's size."""
+        raise NotImplementedError
+
+    def batch_size(self, sampler: Sampler | None = None) -> int:
+        """Enough to keep every worker busy."""
+        one_round = sampler.tile * sampler.workers if sampler else 2
+        images = min(_MAX_BATCH, _BATCH_BYTES // math.prod(self.config.data.input_shape))
+        return one_round * max(1, images // one_round)
+
+    def batches(self, images: Inputs, sampler: Sampler) -> Iterator[Fitted]:
+        size = self.batch_size(sampler)
+        for start in range(0, len(images), size):
+            part = images[start : start + size]
+            if self.model.takes_features:
+                yield Fitted(np.asarray(part), np.tile(WHOLE, (len(part), 1)))
+            else:
+                yield fit_all(part, self.config.data)
+
+    def over_pictures(self, answers: Answers, boxes: np.ndarray) -> Answers:
+        """Make the maps cover the pictures. The attention map of a cropped one stays the crop's."""
+        names = ["evidence_map", "evidence_std"]
+        if self.config.data.crop is None:
+            names += ["attention_map", "attention_std"]
+        maps = {name: getattr(answers, name, None) for name in names}
+        moved = {
+            name: over_pictures(each, boxes) for name, each in maps.items() if each is not None
+        }
+        return answers._replace(**moved)  # type: ignore[attr-defined]
+
+    def as_pictures(self, given: Images) -> Pictures:
+        if isinstance(given, PictureFiles):
+            return given
+        images = np.asarray([given] if isinstance(given, str | os.PathLike) else given)
+        if not images.ndim or not len(images):
+            raise BabnError("predict needs at least one image, as an array or a list of paths.")
+        if isinstance(images[0], str | os.PathLike):
+            return PictureFiles(np.array([Path(path) for path in images]), self.config.data)
+        is_batch = images.ndim == 4 and images.shape[-1] in (1, 3, 4) and images.size
+        if images.dtype != np.uint8 or not is_batch:
+            raise BabnError(
+                f"predict takes uint8 images (N, H, W, C) with 1, 3 or 4 channels, not {images.dtype} {images.shape}."
+            )
+        return images

@@ -1,0 +1,107 @@
+"""From a config and its pictures to a job for the loop, for classes and for a number alike."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax.traverse_util import unflatten_dict
+
+from babn_jax.config import Config
+from babn_jax.data.examples import Examples
+from babn_jax.data.pictures.reading import fit_all
+from babn_jax.data.splits import Splits
+from babn_jax.models.abn import ABN, Variables
+from babn_jax.models.build import build_for_run
+from babn_jax.models.inputs import normalise
+from babn_jax.models.layers import Mode
+from babn_jax.models.patches import PatchABN
+from babn_jax.runs.arrays import load_arrays
+from babn_jax.runs.feature_cache import StoredFeatures
+from babn_jax.runs.folder import CHECKPOINT
+from babn_jax.tasks.contract import Start
+from babn_jax.tasks.pictures.features import Extractor
+from babn_jax.tasks.pictures.initial_weights import Initial, initial_variables
+from babn_jax.tasks.pictures.job import LossFor, picture_job
+from babn_jax.tasks.pictures.parts import merge
+
+_TILES_FOR_STATISTICS = 128
+
+
+class PictureTraining:
+    """Holds what training and calibration share: the model, and a frozen trunk's features."""
+
+    def __init__(self, config: Config, class_names: tuple[str, ...], splits: Splits) -> None:
+        self.config, self.splits, self._class_names = config, splits, class_names
+        self.model = build_for_run(config, class_names)
+        self._extract: Extractor | None = None
+        self.examples = splits.train
+
+    def start(self, workdir: Path, loss_for: LossFor, targets: np.ndarray | None = None) -> Start:
+        """`targets` replaces the training examples' own, for a loss that wants them scaled."""
+        checkpoint = workdir / CHECKPOINT
+        variables, revision = self.initial(self.config.seed, checkpoint)
+        examples = self.examples
+        if targets is not None:
+            examples = dataclasses.replace(examples, targets=targets)
+        return Start(picture_job(self.config, self.model, variables, examples, loss_for), revision)
+
+    def initial(self, seed: int, checkpoint: Path | None = None) -> Initial:
+        """The starting weights. From here on, `examples` has a frozen trunk's features."""
+        config, resumes = self.config.replace({"seed": seed}), checkpoint and checkpoint.exists()
+        if checkpoint and resumes:
+            initial = Initial(_variables_in(checkpoint), None)
+        else:
+            initial = initial_variables(config, self.model, self.splits.train, self._class_names)
+        if self.model.frozen_trunk and not self._extract:
+            self._extract = Extractor(self.model, initial.variables, config)
+            self.examples = self._extract(self.splits.train, config.train.views)
+        if resumes or not isinstance(self.model, PatchABN):
+            return initial
+        constants = {"constants": self._statistics(self.model, initial.variables, seed)}
+        return initial._replace(variables=merge(initial.variables, constants))
+
+    @property
+    def predicts_from_features(self) -> bool:
+        """Only the pictures themselves are stored for the held-out parts, not their mirror images."""
+        return self.model.frozen_trunk and not self.config.predict.mirror
+
+    @functools.cached_property
+    def for_prediction(self) -> tuple[ABN, Splits]:
+        """The model and the parts that give its answers at least cost. The test part is left as it is."""
+        if not self.predicts_from_features:
+            return self.model, self.splits
+        calibration, certification = map(
+            self.prepared, (self.splits.calibration, self.splits.certification)
+        )
+        parts = Splits(self.examples, calibration, certification, self.splits.test)
+        return self.model.clone(takes_features=True), parts
+
+    def prepared(self, examples: Examples) -> Examples:
+        return (
+            self._extract(examples) if self._extract and self.predicts_from_features else examples
+        )
+
+    def _statistics(self, model: PatchABN, variables: Variables, seed: int) -> Variables:
+        count = max(2, _TILES_FOR_STATISTICS // int(np.prod(model.tiles)))
+        chosen = self.examples.inputs[
+            np.random.default_rng(seed).permutation(len(self.examples))[:count]
+        ]
+        if isinstance(chosen, StoredFeatures):
+            model, inputs = model.clone(takes_features=True), np.asarray(chosen)
+        else:
+            inputs = np.asarray(
+                normalise(fit_all(chosen, self.config.data).pixels, self.config.data)
+            )
+        trunk = jax.jit(
+            lambda variables, x: model.apply(variables, x, Mode(), method="trunk_features")
+        )
+        on_device = jax.device_put(variables)
+        each = [jax.device_get(trunk(on_device, one[None])) for one in inputs]
+        return model.fitted_constants(jax.tree.map(lambda *parts: np.concatenate(parts), *each))
+
+
+def _variables_in(checkpoint: Path) -> Variables:
+    saved = unflatten_dict(load_arrays(checkpoint, " Delete it to train from the start."), sep="/")
+    return {"params": saved["params"], **saved.get("model_state", {})}

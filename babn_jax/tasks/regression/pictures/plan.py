@@ -1,0 +1,62 @@
+"""Reading and splitting numbered pictures, and saying how they are trained on."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from babn_jax.config import Config
+from babn_jax.data.sources import read_images
+from babn_jax.data.splits import split
+from babn_jax.data.tables.encoding import Encoding, fit_column
+from babn_jax.errors import BabnError
+from babn_jax.models.abn import ABN, Variables
+from babn_jax.models.contract import Arrays
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.contract import Plan
+from babn_jax.tasks.pictures.parents import keep_parents_data_in_training
+from babn_jax.tasks.pictures.step import apply_in_training
+from babn_jax.tasks.pictures.training import PictureTraining
+from babn_jax.tasks.regression.intervals import calibrate_intervals
+from babn_jax.tasks.regression.pictures.regressor import PictureRegressor, as_gaussians
+from babn_jax.training.losses import beta_nll
+from babn_jax.training.steps import Batch, Loss, Metrics
+from babn_jax.xla.arithmetic import Arithmetic
+
+
+def plan(config: Config, workdir: Path) -> Plan:
+    dataset, inherited = keep_parents_data_in_training(read_images(config.data), config)
+    splits = split(dataset, config.data, config.seed)
+    if len(splits.train) < 2:
+        raise BabnError(
+            "Too few pictures are left to train on, once the test and val groups are set aside."
+        )
+    target = fit_column(str(config.data.target), splits.train.targets, is_target=True)
+    encoding = Encoding(features=(), target=target)
+    settings = Settings(config=config, encoding=encoding, data_fingerprint=splits.fingerprint())
+    training = PictureTraining(config, (), splits)
+    scaled = target.encode(splits.train.targets)[:, 0].astype(np.float32)
+
+    def calibrated(variables: Variables) -> Arrays:
+        model, parts = training.for_prediction
+        return calibrate_intervals(PictureRegressor(settings, variables, {}, model), parts)
+
+    return Plan(
+        settings, splits, lambda: training.start(workdir, _loss, scaled), calibrated, inherited
+    )
+
+
+def _loss(model: ABN, arithmetic: Arithmetic) -> Loss:
+    def loss(
+        params: optax.Params, state: Variables, batch: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Variables, Metrics]]:
+        outputs, state = apply_in_training(model, params, state, batch.inputs, key, arithmetic)
+        means, variances = as_gaussians(outputs)
+        targets = jnp.broadcast_to(batch.targets[:, None], means.shape)
+        # At this beta the mean learns as it would from the squared error.
+        value = beta_nll(means, variances, targets, beta=1).mean()
+        return value, (state, {"squared_error": optax.squared_error(means, targets).mean()})
+
+    return loss

@@ -1,0 +1,157 @@
+"""A trained regressor on pictures, as Python users meet it."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from babn_jax.console import progress
+from babn_jax.data.examples import Inputs
+from babn_jax.data.pictures.fitting import Fitted
+from babn_jax.models.abn import ABN, Outputs, Variables
+from babn_jax.models.contract import Arrays, Gaussians
+from babn_jax.runs.folder import Settings
+from babn_jax.tasks.pictures.forward import picture_sampler
+from babn_jax.tasks.pictures.run import Images, PictureRun
+from babn_jax.tasks.regression.intervals import Estimate, Estimator, pool_members
+from babn_jax.uncertainty import evidence
+from babn_jax.uncertainty.decomposition import GaussianUncertainty
+from babn_jax.uncertainty.moments import Moments
+from babn_jax.uncertainty.prediction import Sampled
+from babn_jax.uncertainty.sampler import Sampler, join
+
+_SMALLEST_DEVIATION = 0.01  # as a share of the target's
+
+
+class PictureEstimate(NamedTuple):
+    """Answers for N pictures. The first five fields are those of `Estimate`."""
+
+    mean: np.ndarray
+    aleatoric_std: np.ndarray
+    epistemic_std: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    evidence_map: np.ndarray
+    """(N, h, w), from 0 to 1, over the whole picture: what raises the number. A low number's is dark."""
+    evidence_std: np.ndarray
+    """(N, h, w), its deviation over the samples."""
+
+    @property
+    def numbers(self) -> Estimate:
+        return Estimate._make(getattr(self, name) for name in Estimate._fields)
+
+
+def as_gaussians(outputs: Outputs | Sampled) -> Gaussians:
+    """Each branch's two logits are its mean and its spread."""
+    branches = outputs.attention_logits, outputs.perception_logits
+    means, spreads = jnp.unstack(
+        jnp.stack([each for each in branches if each is not None], -1), axis=-2
+    )
+    return Gaussians(means, (jax.nn.softplus(spreads) + _SMALLEST_DEVIATION) ** 2)
+
+
+class PictureRegressor(PictureRun[PictureEstimate], Estimator):
+    """What `load` returns for a run that predicts a number from a picture.
+
+    Attributes:
+        config: The settings that it was trained with.
+        model: The Linen module.
+        variables: Its weights. Assign others, and `predict` uses those.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        variables: Variables,
+        calibration: Arrays,
+        model: ABN | None = None,
+    ) -> None:
+        super().__init__(settings, variables, model)
+        self.use_calibration(calibration)
+        self._samplers = functools.cache(
+            lambda count: picture_sampler(self.model, variables, self.config, count)
+        )
+
+    def predict(
+        self, images: Images, num_samples: int | None = None, seed: int = 0
+    ) -> PictureEstimate:
+        """Predict the number, with its deviations, its 95% interval and its map.
+
+        Args:
+            images: A uint8 array (N, H, W, C) of any height and width, or a list of paths.
+            num_samples: T. By default it is the run's.
+            seed: Seeds the masks. A picture's answer does not depend on the other pictures.
+        """
+        return self.answer_all(self.as_pictures(images), num_samples, seed)
+
+    def answer_all(
+        self, inputs: Inputs, num_samples: int | None, seed: int = 0, title: str = ""
+    ) -> PictureEstimate:
+        """With a title, it shows its progress."""
+        parts, done = [], 0
+        with progress(title, len(inputs), shown=bool(title)) as show:
+            for batch in self.batches(inputs, self._sampler(num_samples)):
+                parts.append(self.answer(batch, num_samples, seed))
+                show(done := done + len(batch.pixels))
+        return join(parts)
+
+    def answer(
+        self, fitted: Fitted, num_samples: int | None = None, seed: int = 0
+    ) -> PictureEstimate:
+        measure = Partial(_measure, self.model.readout(self.variables))
+        summary = self._sampler(num_samples).summarise(fitted.pixels, seed, measure, _FINISH)
+        answers = PictureEstimate(
+            *self.in_own_units(summary.parts), summary.map_mean, summary.map_std
+        )
+        return self.over_pictures(answers, fitted.boxes)
+
+    def estimate(self, inputs: Inputs, num_samples: int | None = None, seed: int = 0) -> Estimate:
+        return self.answer_all(inputs, num_samples, seed).numbers
+
+    def sample(self, inputs: Inputs, num_samples: int | None) -> Gaussians:
+        sampler = self._sampler(num_samples)
+        batches = [
+            sampler.samples(
+                pixels, 0, lambda each: each._replace(attention_map=None, evidence=None)
+            )
+            for pixels, _ in self.batches(inputs, sampler)
+        ]
+        return as_gaussians(join(batches, axis=1))
+
+    def _sampler(self, num_samples: int | None) -> Sampler[Sampled]:
+        sampler = self._samplers(self.count_samples(num_samples))
+        sampler.use(self.variables)
+        return sampler
+
+
+class _Measured(NamedTuple):
+    gaussians: Gaussians
+    evidence_map: jax.Array
+
+
+class _Summary(NamedTuple):
+    parts: GaussianUncertainty
+    map_mean: np.ndarray
+    map_std: np.ndarray
+
+
+def _measure(readout: jax.Array, sampled: Sampled) -> _Measured:
+    assert sampled.evidence is not None
+    gaussians = as_gaussians(sampled)
+    # Where the number lies among the training targets, if those are about normal.
+    height = jax.scipy.special.ndtr(gaussians.means.mean(axis=-1, keepdims=True))
+    return _Measured(
+        gaussians, evidence.for_classes(sampled.evidence, readout[:, :1], height)[..., 0]
+    )
+
+
+def _finish(moments: Moments[_Measured]) -> _Summary:
+    mean, variance = moments
+    parts = pool_members(Moments(mean.gaussians, variance.gaussians))
+    return _Summary._make([parts, mean.evidence_map, jnp.sqrt(variance.evidence_map)])
+
+
+_FINISH = Partial(_finish)
