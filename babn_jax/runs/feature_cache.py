@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import math
 import os
+import shutil
 import tempfile
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +25,8 @@ class FeatureCache:
         with contextlib.suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
         if not os.access(self.folder, os.W_OK):
-            self._temporary = tempfile.TemporaryDirectory(prefix="babn-features-")
-            self.folder = Path(self._temporary.name)
+            self.folder = Path(tempfile.mkdtemp(prefix="babn-features-"))
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def holds(self, name: str) -> bool:
         """Asking marks the file as recently used."""

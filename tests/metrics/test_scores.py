@@ -64,3 +64,21 @@ def test_the_paired_interval_covers_the_true_gain():
 def test_mixture_likelihood_matches_scipy():
     density = (stats.norm.pdf(1, 0, 1) + stats.norm.pdf(1, 2, 3)) / 2
     assert metrics.mixture_nll([[0], [2]], [[1], [9]], [1]) == pytest.approx(-np.log(density))
+
+
+def test_balanced_accuracy_and_the_confusion_matrix_match_scikit_learn():
+    logits, labels = calibrated(300)
+    guesses = logits.argmax(axis=1)
+    expected = sklearn.metrics.balanced_accuracy_score(labels, guesses)
+    assert metrics.balanced_accuracy(softmax(logits, axis=1), labels) == pytest.approx(expected)
+    assert (
+        metrics.confusion_matrix(guesses, labels, 8)
+        == sklearn.metrics.confusion_matrix(labels, guesses)
+    ).all()
+
+
+def test_the_interval_of_a_mean_matches_scipy():
+    values = np.random.default_rng(0).normal(size=12)
+    assert metrics.mean_interval(values)[1:] == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval()
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import babn, snapshot, write_table
+from PIL import Image
 
 import babn_jax
 from babn_jax.data.named.embedded import digits
@@ -49,6 +50,22 @@ def test_an_unfinished_run_of_format_1_resumes_to_the_same_answers(tmp_path, cap
     found = babn_jax.load(folder).predict(IMAGES, seed=3).probs
     # Muon magnifies rounding, which differs between processors: single values move by up to 0.14.
     assert np.abs(found - ANSWERS["unfinished"]["probs"]).mean() < 0.02
+
+
+def test_a_run_of_format_1_still_squeezes_its_pictures():
+    run = babn_jax.load(FORMAT_1 / "classification")
+    wide = IMAGES.repeat(2, axis=2)
+    squeezed = [
+        np.asarray(Image.fromarray(x).resize((16, 16), Image.Resampling.BILINEAR)) for x in wide
+    ]
+    np.testing.assert_array_equal(run.predict(wide).probs, run.predict(np.stack(squeezed)).probs)
+
+
+def test_without_a_config_it_resumes_by_its_own_whatever_the_presets_now_say(tmp_path, capsys):
+    folder = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "run")
+    for expected in ("Resuming from step 2", "already finished"):
+        assert babn("train", "--data", "digits", "--workdir", folder) == 0
+        assert expected in capsys.readouterr().out
 
 
 def test_a_later_format_is_refused(tmp_path):

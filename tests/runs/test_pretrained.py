@@ -3,7 +3,10 @@ import json
 import huggingface_hub
 import pytest
 from helpers import babn, reference_case
+from huggingface_hub.errors import EntryNotFoundError
 from safetensors.numpy import save_file
+
+from babn_jax.runs import pretrained
 
 COMMIT = "c0ffee" * 6 + "0123"
 
@@ -17,17 +20,20 @@ def hub(tmp_path, monkeypatch):
     save_file({name: value for name, value in state.items() if "att" not in name}, file)
 
     def download(repository, name, revision):
+        if name != "model.safetensors":
+            raise EntryNotFoundError(name)
         asked.append((repository, name, revision))
         if repository != "owner/resnet":
             raise ConnectionError
         return str(file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    pretrained.download.cache_clear()
     return asked
 
 
 def train(pictures, folder, origin):
-    small = ["--config.data.image_size=16", "--config.train.epochs=1", "--config.train.shift=1"]
+    small = ["--config.data.image_size=16", "--config.train.epochs=1", "--config.train.views=1"]
     return babn(
         "train", "--data", pictures / "test", "--start-from", origin, *small, "--workdir", folder
     )

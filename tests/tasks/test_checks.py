@@ -19,7 +19,10 @@ from babn_jax.tasks.checks import check_config
         ("abn_resnet", {"train.head_learning_rate": 0.1}, "the optimiser 'sgd'"),
         ("abn_resnet", {"model.frozen_trunk": True, "model.dropout_sites": "everywhere"}, "frozen"),
         ("abn_resnet", {"model.attention": False, "predict.rule": "mean"}, "without attention"),
-        ("abn_resnet", {"data.target": "y"}, "reads pictures"),
+        ("abn_resnet", {"data.sources": "gap"}, "reads pictures"),
+        ("quickstart", {"model.backbone": "vit", "model.tuned_blocks": 1}, "not frozen"),
+        ("pictures", {"train.resolutions": 112}, "a frozen trunk"),
+        ("pictures", {"data.target": "y", "data.good": "a"}, "does not apply to a number"),
         ("quickstart", {"model.depth": 20}, "the backbone 'shallow'"),
         ("quickstart", {"train.milestones": 0.3}, "a linear schedule"),
         (

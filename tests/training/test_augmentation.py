@@ -58,3 +58,14 @@ def test_cutout_blanks_one_square():
     config = babn.Config().replace({"train.shift": 0, "train.cutout": 3})
     batch = augmentation(config, 8)(KEY, babn.Batch(np.zeros((20, 8, 8, 3), np.uint8), None))
     assert ((batch.inputs == 0).sum(axis=(1, 2, 3)) == 27).all()
+
+
+@pytest.mark.parametrize("preset", ["pictures", "pictures_resnet", "finetune"])
+def test_the_presets_for_folders_keep_a_mark_in_every_corner(preset):
+    config = babn.load_config(preset).replace({"data.image_size": 64})
+    images = np.zeros((200, 64, 64, 3), np.uint8)
+    for mark, (row, column) in enumerate([(0, 0), (0, 62), (62, 0), (62, 62)]):
+        images[mark::4, row : row + 2, column : column + 2] = 255
+    views = np.asarray(augmentation(config, 64)(KEY, babn.Batch(images, None)).inputs)
+    assert (views.max(axis=(1, 2, 3)) > 0.3).all()  # black is about -2, and the padding 0
+    assert len({view.tobytes() for view in views}) == 200

@@ -54,21 +54,21 @@ def test_a_gradient_survives_every_format_and_mode(tmp_path, name, mode):
     picture.save(tmp_path / name)
     (found,) = pictures.find_pictures(tmp_path)
     np.testing.assert_allclose(
-        pictures.read_picture(found, DATA) / 255, np.dstack([GRADIENT] * 3), atol=0.03
+        pictures.read_picture(found, DATA).pixels / 255, np.dstack([GRADIENT] * 3), atol=0.03
     )
 
 
 def test_sixteen_bit_pictures_keep_their_brightness_relative_to_each_other(tmp_path):
     for name, level in {"dark": 20_000, "bright": 60_000}.items():
         Image.fromarray(np.full((4, 4), level, np.uint16)).save(tmp_path / f"{name}.png")
-        assert pictures.read_picture(tmp_path / f"{name}.png", DATA).mean() == pytest.approx(
+        assert pictures.read_picture(tmp_path / f"{name}.png", DATA).pixels.mean() == pytest.approx(
             level / 257, abs=1
         )
 
 
 def test_transparency_shows_white(tmp_path):
     Image.new("RGBA", (1, 1), (0, 0, 0, 0)).save(tmp_path / "clear.png")
-    assert (pictures.read_picture(tmp_path / "clear.png", DATA) == 255).all()
+    assert (pictures.read_picture(tmp_path / "clear.png", DATA).pixels == 255).all()
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

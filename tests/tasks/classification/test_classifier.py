@@ -45,6 +45,21 @@ def test_every_field_follows_from_the_samples(run):
     assert [ord(run.class_names[label]) % 3 for label in answer.label] == [n % 3 for n in range(11)]
 
 
+@pytest.mark.parametrize("count", [10, 60])
+def test_the_evidence_map_follows_from_the_samples_in_one_block_or_several(run, count):
+    answer, sampled = run.predict(IMAGES, count), run.predictor(count).sampler.samples(IMAGES, 0)
+    mix = np.float64(run.variables["params"]["head"]["logits"]["kernel"][0, 0])
+    logits = sampled.attention_logits, sampled.perception_logits
+    probs = np.mean(
+        [softmax(x / t, axis=-1) for x, t in zip(logits, run.temperature, strict=True)], 0
+    )
+    for n, label in enumerate(answer.label):
+        raw = np.logaddexp(0, sampled.evidence[:, n] @ (mix[:, label] - mix.mean(axis=1)))
+        maps = raw / raw.max(axis=(1, 2), keepdims=True) * probs[:, n, label, None, None]
+        np.testing.assert_allclose(answer.evidence_map[n], maps.mean(axis=0), atol=1e-4)
+        np.testing.assert_allclose(answer.evidence_std[n], maps.std(axis=0), atol=1e-4)
+
+
 def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
     config = run.config.replace({"predict.mirror": True})
     both = Classifier(run.settings.model_copy(update={"config": config}), run.variables, {})
@@ -52,7 +67,9 @@ def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
     plain, mirrored = (
         run.predictor(10).sampler.samples(view, seed=4) for view in (IMAGES, IMAGES[:, :, ::-1])
     )
-    mirrored = mirrored._replace(attention_map=mirrored.attention_map[..., ::-1])
+    mirrored = mirrored._replace(
+        attention_map=mirrored.attention_map[..., ::-1], evidence=mirrored.evidence[..., ::-1, :]
+    )
     for average, first, second in zip(found, plain, mirrored, strict=True):
         np.testing.assert_allclose(average, (first + second) / 2, atol=1e-4)
 

@@ -4,7 +4,7 @@ import numpy as np
 from helpers import babn, read_rows, snapshot, square
 from PIL import Image
 
-from babn_jax.tasks.classification.decisions import overlay_name
+from babn_jax.tasks.pictures.files import overlay_name
 
 IMAGES = np.stack([square(n % 3, np.random.default_rng(n)) for n in range(11)])
 

@@ -114,6 +114,11 @@ def test_the_report_works_offline_in_a_browser(evaluated, tmp_path, width):
         and all(seen["images"])
     )
     assert all(name in seen["text"] for name in NAMES)
+    places = [
+        seen["text"].index(words)
+        for words in ("decided", "get through", "confused", "trusted?", "NLL")
+    ]
+    assert places == sorted(places) and "Top-5" not in seen["text"]
 
 
 def test_classes_are_matched_by_name(picture_run, tmp_path, capsys):
@@ -137,7 +142,9 @@ def test_without_a_test_part_only_held_out_pictures_are_scored(pictures, tmp_pat
         and "perception, MC" in (tmp_path / "side.html").read_text()
     )
     run = babn_jax.load(tmp_path / "plain")
+    answer = run.predict(np.zeros((1, 5, 7, 1), np.uint8))
+    assert isinstance(run, Classifier) and answer.attention_map is None
     assert (
-        isinstance(run, Classifier)
-        and run.predict(np.zeros((1, 5, 7, 1), np.uint8)).attention_map is None
+        answer.evidence_map.shape == (1, 4, 4)
+        and "deletion" in results["maps"]["scores"]["evidence"]
     )

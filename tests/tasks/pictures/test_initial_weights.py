@@ -49,8 +49,8 @@ def test_pretrained_weights_start_both_last_stages_at_one_scale(tmp_path):
     state = reference_case("imagenet_resnet18")[0]
     plain = {name: value for name, value in state.items() if "att" not in name}
     save_file(plain, tmp_path / "resnet.safetensors")
-    config = babn_jax.load_config("pictures").replace(
-        {"model.start_from": str(tmp_path / "resnet.safetensors")}
+    config = babn_jax.load_config("pictures_resnet").replace(
+        {"model.start_from": str(tmp_path / "resnet.safetensors"), "model.depth": 18}
     )
     model = babn_jax.build_classifier(config.model, 2)
     variables = initial_variables(config, model, None, ("a", "b")).variables

@@ -56,7 +56,7 @@ def _loss(model: ABN, arithmetic: Arithmetic) -> Loss:
         means, variances = as_gaussians(outputs)
         targets = jnp.broadcast_to(batch.targets[:, None], means.shape)
         # At this beta the mean learns as it would from the squared error.
-        value = beta_nll(means, variances, targets, beta=1).mean()
+        value = beta_nll(means, variances, targets, beta=1.0).mean()
         return value, (state, {"squared_error": optax.squared_error(means, targets).mean()})
 
     return loss

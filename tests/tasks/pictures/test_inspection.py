@@ -1,0 +1,169 @@
+"""The default picture model, on a tiny trunk, from a folder to its maps."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from helpers import babn, read_rows, start, stop_midway, weights
+from PIL import Image
+from transformers_helpers import write_parts
+
+import babn_jax
+from babn_jax.runs import feature_cache
+
+
+def test_a_small_defect_is_found_and_shown_and_a_good_part_is_dark(parts_run, tmp_path, capsys):
+    new = write_parts(tmp_path, dict.fromkeys(("good", "red", "blue"), 12), seed=1)
+    assert (
+        babn(
+            "eval",
+            "--workdir",
+            parts_run,
+            "--data",
+            new,
+            "--masks",
+            tmp_path / "masks",
+            "--out",
+            tmp_path,
+        )
+        == 0
+    )
+    results = json.loads((tmp_path / "metrics.json").read_text())
+    assert results["balanced_accuracy"] > 0.9 and results["defects"]["auroc"] > 0.98
+    assert results["masks"]["count"] == 24
+    assert results["masks"]["pointing"] > 0.9 and results["masks"]["centred"]["pointing"] < 0.3
+    assert "can be trusted" in results["maps"]["verdict"] and "top-5" not in capsys.readouterr().out
+    assert np.sum(results["confusion_matrix"], axis=1).tolist() == [12] * 3
+    assert "of 24</b> defects" in (tmp_path / "report.html").read_text()
+
+    run = babn_jax.load(parts_run)
+    good, red = (run.predict(sorted((new / name).iterdir())) for name in ("good", "red"))
+    assert np.median(good.evidence_map.max(axis=(1, 2))) < 0.1
+    assert np.median(red.evidence_map.max(axis=(1, 2))) > 0.5 and red.evidence_std.max() > 0
+    assert (
+        babn(
+            "predict",
+            "--workdir",
+            parts_run,
+            new,
+            "--out",
+            tmp_path / "out.csv",
+            "--maps",
+            tmp_path / "maps",
+        )
+        == 0
+    )
+    brightest = {
+        name: np.median(
+            [np.asarray(Image.open(path))[..., 0].max() for path in tmp_path.glob(f"maps/{name}_*")]
+        )
+        for name in ("good", "blue")
+    }
+    assert brightest["good"] < 100 < 120 < brightest["blue"]
+
+
+def test_stored_features_give_the_scores_that_the_pictures_do(parts_run):
+    run = babn_jax.load(parts_run)
+    held_out = babn_jax.evaluation_examples(run, parts_run).examples
+    scores = run.gates.scores(run.predict(held_out.inputs))
+    np.testing.assert_allclose(scores, run.gates.stored["held_out_scores"], atol=2e-3)
+
+
+def test_more_labels_run_the_trunk_only_on_what_is_new(
+    parts_run, small_flags, parts, tmp_path, capsys
+):
+    added = sorted(write_parts(tmp_path, {"red": 3}, seed=2).rglob("*.png"))
+    (tmp_path / "more.csv").write_text("path,label\n" + "".join(f"{path},red\n" for path in added))
+    assert (
+        babn(
+            "train",
+            *small_flags,
+            "--data",
+            parts,
+            tmp_path / "more.csv",
+            "--workdir",
+            tmp_path / "run",
+        )
+        == 0
+    )
+    assert "Reused the trunk's features of 224 of 230 views" in capsys.readouterr().out
+
+
+def test_it_resumes_to_identical_weights_with_no_cache_and_no_download(
+    parts_run, small_flags, parts, tmp_path, monkeypatch
+):
+    command = (
+        "train",
+        *small_flags,
+        "--data",
+        parts,
+        "--good",
+        "Good",
+        "--workdir",
+        tmp_path / "run",
+    )
+    stop_midway(
+        [start(*command, "--config.train.checkpoint_seconds=0")], tmp_path / "run", signal.SIGTERM
+    )
+    (tmp_path / "a file").touch()
+    monkeypatch.setattr(feature_cache, "cache_folder", lambda: tmp_path / "a file")
+    monkeypatch.setattr("babn_jax.runs.pretrained.Pretrained.arrays", None)
+    assert babn(*command) == 0
+    np.testing.assert_equal(weights(tmp_path / "run"), weights(parts_run))
+
+
+def test_one_setting_tunes_the_last_block_and_no_other(parts_run, small_flags, parts, tmp_path):
+    flags = "--config.model.tuned_blocks=1", "--config.train.steps=30"
+    assert babn("train", *small_flags, *flags, "--data", parts, "--workdir", tmp_path) == 0
+    frozen, tuned = weights(parts_run), weights(tmp_path)
+    changes = {
+        name: np.abs(tuned[name] - frozen[name]).max() for name in frozen if "/trunk/" in name
+    }
+    assert {name.split("/")[2] for name, change in changes.items() if change} == {
+        "blocks_1",
+        "norm",
+    }
+    assert max(changes.values()) < 0.01
+
+
+def test_tiles_find_a_pinhole_in_a_large_picture(small_flags, tmp_path):
+    large = {"size": (384, 256), "mark": 6}
+    photos = write_parts(tmp_path / "old", {"good": 30, "red": 30}, seed=0, **large)
+    new = write_parts(tmp_path, {"good": 7, "red": 7}, seed=1, **large)
+    flags = "--good", "good", "--tiles", "6x4", "--config.train.steps=150"
+    assert babn("train", *small_flags, *flags, "--data", photos, "--workdir", tmp_path / "run") == 0
+    results = babn_jax.evaluate(tmp_path / "run", new, masks=tmp_path / "masks")
+    assert results["top1"] > 0.9 and results["masks"]["pointing"] == 1
+    answer = babn_jax.load(tmp_path / "run").predict(new / "red" / "1_0.png")
+    assert answer.evidence_map.shape == (1, 32, 48)
+
+
+def test_the_labelling_commands_work_on_stored_features(parts_run, small_flags, parts, tmp_path):
+    rounds = "--rounds", 1, "--seeds", 1, "--config.data.test=0.2", "--config.train.steps=100"
+    assert babn("simulate", *small_flags, *rounds, "--data", parts, "--workdir", tmp_path) == 0
+    assert (
+        json.loads((tmp_path / "simulation.json").read_text())["runs"]["margin"]["0"][1]["test"]
+        > 0.6
+    )
+    pool = write_parts(tmp_path, {"red": 4}, seed=3)
+    assert (
+        babn("suggest", "--workdir", parts_run, pool, "--count", 2, "--out", tmp_path / "next.csv")
+        == 0
+    )
+    assert len(read_rows(tmp_path / "next.csv")) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--good", "god"], "Did you mean 'good'"),
+        (["--config.model.depth=6"], "have model.depth = 2, not 6"),
+        (["--config.model.tuned_blocks=3"], "at most the depth"),
+    ],
+)
+def test_a_mistake_is_named_before_the_trunk_runs(
+    small_flags, parts, tmp_path, capsys, flags, message
+):
+    assert babn("train", *small_flags, *flags, "--data", parts, "--workdir", tmp_path / "run") == 1
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
