@@ -70,10 +70,10 @@ def load_backbone(path: Path, name: str | None = None) -> Architecture:
 
 def with_backbone(config: Config, backbone: Architecture) -> Config:
     """Put a backbone in a config, without the starting weights that were meant for another."""
-    changes: dict[str, object] = {"model.backbone": backbone}
     if config.model.start_from and backbone.name != config.model.backbone_name:
-        changes |= {"model.start_from": None, "model.frozen_trunk": False}
-    return config.replace(changes)
+        names = (f"model.{name}" for name in ("start_from", "frozen_trunk", "depth", "widths"))
+        config = config.adopt({name: Config().flat()[name] for name in names})
+    return config.replace({"model.backbone": backbone})
 
 
 def preset_for(source: str, has_target: bool, start_from: str | None) -> str:

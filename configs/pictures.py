@@ -6,17 +6,26 @@ Pictures are never flipped, cropped or squeezed: a side, an edge or a shape may 
 docs/pictures.md has its time and scores.
 """
 
-from babn_jax.config import Config, Data, Model, Predict, Train
+from babn_jax.config import IMAGENET_MEAN, IMAGENET_STD, Config, Data, Model, Predict, Train
 
 config = Config(
     model=Model(
         backbone="vit",
+        depth=12,
+        widths=(384, 1536),
         start_from="facebook/dinov2-small",
         frozen_trunk=True,
         dropout_rate=0.3,
         dropout_unit="channel",
     ),
-    data=Data(sources=(), calibration=0.1, certification=0.2, image_size=224),
+    data=Data(
+        sources=(),
+        calibration=0.1,
+        certification=0.2,
+        image_size=224,
+        mean=IMAGENET_MEAN,
+        std=IMAGENET_STD,
+    ),
     train=Train(
         epochs=None,
         steps=800,

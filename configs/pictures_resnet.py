@@ -8,6 +8,8 @@ from babn_jax import load_config
 config = load_config("pictures").replace(
     {
         "model.backbone": "imagenet_resnet",
+        "model.depth": 18,
+        "model.widths": (),
         "model.start_from": "timm/resnet18.a1_in1k",
         "model.dropout_rate": 0.1,
         "model.dropout_unit": "element",

@@ -8,8 +8,6 @@ import babn_jax as babn
 def test_every_preset_loads_and_all_but_the_papers_calibrate(name):
     config = babn.load_config(name)
     assert config == babn.load_config(ROOT / "configs" / f"{name}.py")
-    if config.model.start_from:  # its architecture comes with the weights
-        assert config.model.frozen_trunk and config.data.calibration
-    elif config.model.backbone != "mlp":
+    if config.model.backbone != "mlp":
         assert babn.build_classifier(config.model, 10).attention is not None
         assert (config.data.calibration > 0) == (name != "abn_resnet")

@@ -125,7 +125,7 @@ def _backbone_of_run(file: Path | None, workdir: Path) -> Architecture | None:
 
 def _config(options: Namespace, changes: dict[str, object]) -> _Named:
     """Apply the flags to the config that was named, or that suits the data."""
-    from babn_jax.tasks.pictures.parents import inherit
+    from babn_jax.tasks.pictures.parents import inherit, spelled_out
 
     if not options.config and not options.data:
         raise BabnError(
@@ -134,6 +134,8 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
     overrides = {field: _literal(text) for field, text in options.overrides.items()}
     has_target = "data.target" in changes | overrides
     if not options.config and (begun := _begun_by_earlier_release(options.workdir)):
+        if options.start_from:
+            changes["model.start_from"] = spelled_out(options.start_from)
         return _Named("", begun.replace({**changes, **overrides, "data.sources": options.data}))
     # Only a built-in backbone can tell its weights.
     weights = (

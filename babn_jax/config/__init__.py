@@ -40,7 +40,17 @@ ARCHITECTURE = tuple(name for name in BACKBONE_SETTINGS if name != "tuned_blocks
 DEPENDENTS = {
     "model.backbone": tuple(f"model.{name}" for name in (*BACKBONE_SETTINGS, "dropout_rate")),
     "model.attention": ("model.pooled_attention", "train.positive_map", "predict.rule"),
-    "model.start_from": (*(f"model.{name}" for name in ARCHITECTURE), "data.mean", "data.std"),
+    "model.start_from": (
+        *(f"model.{name}" for name in ("backbone", *ARCHITECTURE)),
+        "data.mean",
+        "data.std",
+    ),
+    "data.target": (
+        "data.certification",
+        "train.balance_classes",
+        "train.label_smoothing",
+        "predict.rule",
+    ),
     "model.frozen_trunk": ("train.views",),
     "train.epochs": ("train.steps",),
     "train.optimizer": ("train.momentum", "train.head_learning_rate"),
@@ -84,7 +94,7 @@ class Config(Section):
             5
         """
         before = self._values()
-        values, chosen = dict(before), self._set_fields()
+        values, chosen = dict(before), self.given()
         for name, value in changes.items():
             if name not in before:
                 raise BabnError(f"The config has no field '{name}'.{closest(name, before)}")
@@ -97,7 +107,7 @@ class Config(Section):
     def adopt(self, values: Mapping[str, object]) -> "Config":
         """Like `replace`, for values that another run hands on. They do not count as `chosen`."""
         changed = self.replace(values)
-        return _from_flat(changed._values(), changed._set_fields() - set(values))
+        return _from_flat(changed._values(), changed.given() - set(values))
 
     def flat(self) -> dict[str, Any]:
         """Return every field under its dotted name."""
@@ -110,12 +120,13 @@ class Config(Section):
     def chosen(self) -> set[str]:
         """The dotted names of the fields that were set to something other than their default."""
         values, defaults = self.flat(), Config().flat()
-        return {name for name in self._set_fields() if values[name] != defaults[name]}
+        return {name for name in self.given() if values[name] != defaults[name]}
 
     def _values(self) -> dict[str, object]:
         return self.flat() | {"model.backbone": self.model.backbone}
 
-    def _set_fields(self) -> set[str]:
+    def given(self) -> set[str]:
+        """The dotted names of the fields that were set, also to their default."""
         sections = {name: value for name, value in self if isinstance(value, Section)}
         return {f"{name}.{field}" for name in sections for field in sections[name].model_fields_set}
 

@@ -31,8 +31,7 @@ from babn_jax.tasks.pictures.training import PictureTraining
 from babn_jax.training.job import Length
 from babn_jax.training.loop import run_job
 from babn_jax.uncertainty.acquisition import STRATEGIES
-from babn_jax.uncertainty.prediction import Prediction
-from babn_jax.uncertainty.sampler import join
+from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction
 
 RESULTS = "simulation.json"
 
@@ -144,5 +143,5 @@ class _Learner:
         return {"labels": len(labelled), **record, "next": rest[: rounds.added].tolist()}
 
     def _predict(self, images: Inputs) -> Prediction:
-        sampler = self._run.predictor(self._run.count_samples()).sampler
-        return join([self._run.answer(batch) for batch in self._run.batches(images, sampler)])
+        (answers,) = self._run.predict_at_each(images, [UNCALIBRATED], "")
+        return answers

@@ -1,7 +1,64 @@
 """The evidence map: where a picture speaks for the answer, or for any defect."""
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+_SMOOTHING = 0.5  # a Gaussian's deviation, in cells
+_FLOOR = 0.3  # of a coarse map's peak: its dark places still pass this much of the detail
+
+
+class Evidence(NamedTuple):
+    """Maps (N, h, w), over the samples."""
+
+    mean: np.ndarray
+    std: np.ndarray
+
+    def finer(self) -> "Evidence":
+        """Smooth the maps onto twice as many rows and columns, so that a peak can lie between cells."""
+        _, height, width = self.mean.shape
+        return self._at_own_peak(*(_doubling(height) @ each @ _doubling(width).T for each in self))
+
+    def sharpened(self, weights: np.ndarray) -> "Evidence":
+        return self._at_own_peak(
+            (self.mean + _FLOOR * _peak(self.mean)) * weights, self.std * weights
+        )
+
+    def _at_own_peak(self, mean: np.ndarray, std: np.ndarray) -> "Evidence":
+        factor = _peak(self.mean) / np.maximum(_peak(mean), 1e-30)
+        return Evidence((mean * factor).clip(0, 1), std * factor)
+
+
+class Deferred:
+    """`Evidence` that is computed when it is first read."""
+
+    def __init__(self, compute: Callable[[], Evidence]) -> None:
+        self._computed = functools.cache(compute)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._computed().mean
+
+    @property
+    def std(self) -> np.ndarray:
+        return self._computed().std
+
+    def __reduce__(self) -> tuple[type[Evidence], Evidence]:
+        return Evidence, self._computed()
+
+
+def _peak(maps: np.ndarray) -> np.ndarray:
+    return maps.max(axis=(1, 2), keepdims=True)
+
+
+def _doubling(size: int) -> np.ndarray:
+    gaps = (np.arange(2 * size)[:, None] - 0.5) / 2 - np.arange(size)
+    weights = np.exp(-0.5 * np.square(gaps / _SMOOTHING))
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def for_classes(evidence: jax.Array, readout: jax.Array, probs: jax.Array) -> jax.Array:

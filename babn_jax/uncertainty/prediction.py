@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 from babn_jax.uncertainty import evidence
 from babn_jax.uncertainty.branches import PERCEPTION, RULES, Selection, pick
 from babn_jax.uncertainty.decomposition import Uncertainty, entropy, split_entropy
+from babn_jax.uncertainty.evidence import Deferred, Evidence
 from babn_jax.uncertainty.moments import Moments
 
 
@@ -43,11 +44,20 @@ class Prediction(NamedTuple):
     """(N, K), the perception branch's own answer."""
     features: np.ndarray
     """(N, C), the mean of the trunk's output over the pixels, or a transformer's class token."""
-    evidence_map: np.ndarray
-    """(N, h, w), from 0 to 1, over the whole picture: the evidence for `label`, or in a run with a
-    good class for any defect. It is the mean over the samples, and peaks near that probability."""
-    evidence_std: np.ndarray
-    """(N, h, w), its deviation over the samples."""
+    evidence: Evidence | Deferred
+    """What `evidence_map` and `evidence_std` read."""
+
+    @property
+    def evidence_map(self) -> np.ndarray:
+        """(N, h, w), from 0 to 1, over the whole picture: the evidence for `label`, or in a run with
+        a good class for any defect. It peaks near that probability. A convolutional network
+        finishes it when it is first read, which takes one backward pass for each picture."""
+        return self.evidence.mean
+
+    @property
+    def evidence_std(self) -> np.ndarray:
+        """(N, h, w), its deviation over the samples."""
+        return self.evidence.std
 
     @property
     def confidence(self) -> np.ndarray:
@@ -197,7 +207,6 @@ def _answer(rule: str, branches: _Branches, moments: Moments[_Measured]) -> Pred
         "attention_probs": attention and attention.probs,
         "perception_probs": perception.probs,
         "features": moments.mean.features,
-        "evidence_map": evidence_map,
-        "evidence_std": jax.tree.map(jnp.sqrt, evidence_variance),
+        "evidence": Evidence(evidence_map, jax.tree.map(jnp.sqrt, evidence_variance)),
     }
     return Prediction(**fields)  # type: ignore[arg-type]  # they become NumPy arrays on the host

@@ -55,7 +55,7 @@ def _fit_temperatures(run: Classifier, examples: Examples) -> tuple[Temperatures
     with progress("Calibrating", len(examples)) as show:
         for pixels, _ in run.batches(examples.inputs, predictor.sampler):
             batches.append(predictor.sampler.samples(pixels, 0, _without_maps))
-            show(len(batches) * run.batch_size(predictor.sampler))
+            show(min(len(examples), len(batches) * run.batch_size(predictor.sampler)))
     perception = join([batch.perception_logits for batch in batches], axis=1)
     attention = join([batch.attention_logits for batch in batches], axis=1)
     if attention is None:

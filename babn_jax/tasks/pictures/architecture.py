@@ -37,7 +37,7 @@ def with_architecture(config: Config, workdir: Path) -> Config:
         found = {name: stored[name] for name in (*_NAMED, "data.mean", "data.std")}
     else:
         found = recognise(origin)
-    chosen, values = config.chosen() - {"model.backbone"}, config.flat()
+    chosen, values = config.given(), config.flat()
     for name in _NAMED:
         if name in chosen and found.get(name, values[name]) != values[name] and not is_run(workdir):
             raise BabnError(

@@ -76,7 +76,7 @@ def answer_files(
         except UnreadablePicture as problem:
             return problem.with_traceback(None)
 
-    size = batch_size or run.batch_size()
+    size = batch_size or run.batch_size(run.sampler())
     with progress("Predicting", len(paths)) as show:
         for start in range(0, len(paths), size):
             batch = [Path(path) for path in paths[start : start + size]]

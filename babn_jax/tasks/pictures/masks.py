@@ -58,13 +58,13 @@ def read_masks(masks: dict[int, Path]) -> dict[int, np.ndarray]:
     return marked
 
 
-def score_masks(masks: dict[int, np.ndarray], maps: np.ndarray) -> Results:
+def score_masks(masks: list[np.ndarray], maps: np.ndarray) -> Results:
     offsets = np.linspace(-1, 1, SIDE)
     centred = -np.hypot(offsets[:, None], offsets)
     return {
         "count": len(masks),
-        **mask_scores(masks.values(), (enlarged(maps[row]) for row in masks)),
-        "centred": mask_scores(masks.values(), [centred] * len(masks)),
+        **mask_scores(masks, map(enlarged, maps)),
+        "centred": mask_scores(masks, [centred] * len(masks)),
     }
 
 

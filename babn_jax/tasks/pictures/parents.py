@@ -31,12 +31,15 @@ def read_parent(folder: Path) -> Settings:
     return parent
 
 
+def spelled_out(start_from: str) -> str:
+    """The form that stays valid in another working folder."""
+    return str(Path(start_from).resolve()) if Path(start_from).exists() else start_from
+
+
 def inherit(config: Config, start_from: str) -> Config:
     """Set `model.start_from`. A run folder also hands on its architecture and preprocessing."""
     path = Path(start_from)
-    config = config.replace(
-        {"model.start_from": str(path.resolve()) if path.exists() else start_from}
-    )
+    config = config.replace({"model.start_from": spelled_out(start_from)})
     if not is_run(path):
         return config
     settings = read_parent(path)

@@ -18,6 +18,8 @@ from babn_jax.models.abn import ABN, Outputs, Variables
 from babn_jax.models.build import build_for_run
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.contract import Location, Run
+from babn_jax.uncertainty.evidence import Evidence
+from babn_jax.uncertainty.prediction import Sampled
 from babn_jax.uncertainty.sampler import Sampler
 
 Images = ArrayLike | PictureFiles | Location | Sequence[Location]
@@ -36,6 +38,11 @@ class Mapped(Protocol):
 
 
 Answers = TypeVar("Answers", bound=Mapped)
+
+
+def on_pictures(evidence: Evidence, boxes: np.ndarray) -> Evidence:
+    """From maps of the model's input to maps that cover each whole picture."""
+    return Evidence._make(over_pictures(each, boxes) for each in evidence)
 
 
 class PictureRun(Run, Generic[Answers]):
@@ -64,11 +71,18 @@ class PictureRun(Run, Generic[Answers]):
         """`predict` for one batch that is already at the model's size."""
         raise NotImplementedError
 
-    def batch_size(self, sampler: Sampler | None = None) -> int:
+    def sampler(self, num_samples: int | None = None) -> Sampler[Sampled]:
+        """The compiled sampler for T, by default the run's."""
+        raise NotImplementedError
+
+    def batch_size(self, sampler: Sampler) -> int:
         """Enough to keep every worker busy."""
-        one_round = sampler.tile * sampler.workers if sampler else 2
-        images = min(_MAX_BATCH, _BATCH_BYTES // math.prod(self.config.data.input_shape))
-        return one_round * max(1, images // one_round)
+        one_round = sampler.tile * sampler.workers
+        return one_round * max(1, self.pictures_at_once // one_round)
+
+    @property
+    def pictures_at_once(self) -> int:
+        return int(np.clip(_BATCH_BYTES // math.prod(self.config.data.input_shape), 1, _MAX_BATCH))
 
     def batches(self, images: Inputs, sampler: Sampler) -> Iterator[Fitted]:
         size = self.batch_size(sampler)
@@ -78,17 +92,6 @@ class PictureRun(Run, Generic[Answers]):
                 yield Fitted(np.asarray(part), np.tile(WHOLE, (len(part), 1)))
             else:
                 yield fit_all(part, self.config.data)
-
-    def over_pictures(self, answers: Answers, boxes: np.ndarray) -> Answers:
-        """Make the maps cover the pictures. The attention map of a cropped one stays the crop's."""
-        names = ["evidence_map", "evidence_std"]
-        if self.config.data.crop is None:
-            names += ["attention_map", "attention_std"]
-        maps = {name: getattr(answers, name, None) for name in names}
-        moved = {
-            name: over_pictures(each, boxes) for name, each in maps.items() if each is not None
-        }
-        return answers._replace(**moved)  # type: ignore[attr-defined]
 
     def as_pictures(self, given: Images) -> Pictures:
         if isinstance(given, PictureFiles):

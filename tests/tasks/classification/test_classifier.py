@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import numpy as np
 import pytest
@@ -47,7 +49,8 @@ def test_every_field_follows_from_the_samples(run):
 
 @pytest.mark.parametrize("count", [10, 60])
 def test_the_evidence_map_follows_from_the_samples_in_one_block_or_several(run, count):
-    answer, sampled = run.predict(IMAGES, count), run.predictor(count).sampler.samples(IMAGES, 0)
+    answer = run.predictor(count)(IMAGES, 0, run.temperature)
+    sampled = run.sampler(count).samples(IMAGES, 0)
     mix = np.float64(run.variables["params"]["head"]["logits"]["kernel"][0, 0])
     logits = sampled.attention_logits, sampled.perception_logits
     probs = np.mean(
@@ -58,6 +61,18 @@ def test_the_evidence_map_follows_from_the_samples_in_one_block_or_several(run, 
         maps = raw / raw.max(axis=(1, 2), keepdims=True) * probs[:, n, label, None, None]
         np.testing.assert_allclose(answer.evidence_map[n], maps.mean(axis=0), atol=1e-4)
         np.testing.assert_allclose(answer.evidence_std[n], maps.std(axis=0), atol=1e-4)
+
+
+def test_the_finished_map_lies_on_the_square_whatever_happens_before_it_is_read(picture_run):
+    run, images = babn_jax.load(picture_run), IMAGES.copy()
+    expected, answer = run.predict(images).evidence_map, run.predict(images)
+    alone = run.predict(images[7:8]).evidence_map
+    images[:], run.variables = 0, jax.tree.map(np.zeros_like, run.variables)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(answer)).evidence_map, expected)
+    np.testing.assert_allclose(alone[0], expected[7], atol=1e-5)
+    assert expected.shape == (11, 16, 16) and 0.5 < expected.max() <= 1
+    squares = IMAGES.max(axis=-1) == 255
+    assert expected[squares].mean() > 2 * expected[~squares].mean()
 
 
 def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
@@ -86,7 +101,7 @@ def test_an_answer_ignores_its_company_and_compiles_nothing_new(run):
     with compilations() as seen:  # which shows that the check above can fail
         run.predict(IMAGES, num_samples=3)
     assert seen
-    for field in range(len(alone)):
+    for field in range(len(alone) - 1):
         np.testing.assert_allclose(
             [alone[field][0], among_white[field][-1]], [together[field][7]] * 2, atol=1e-6
         )

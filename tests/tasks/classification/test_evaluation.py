@@ -145,6 +145,6 @@ def test_without_a_test_part_only_held_out_pictures_are_scored(pictures, tmp_pat
     answer = run.predict(np.zeros((1, 5, 7, 1), np.uint8))
     assert isinstance(run, Classifier) and answer.attention_map is None
     assert (
-        answer.evidence_map.shape == (1, 4, 4)
+        answer.evidence_map.shape == (1, 8, 8)
         and "deletion" in results["maps"]["scores"]["evidence"]
     )

@@ -136,7 +136,7 @@ def test_tiles_find_a_pinhole_in_a_large_picture(small_flags, tmp_path):
     results = babn_jax.evaluate(tmp_path / "run", new, masks=tmp_path / "masks")
     assert results["top1"] > 0.9 and results["masks"]["pointing"] == 1
     answer = babn_jax.load(tmp_path / "run").predict(new / "red" / "1_0.png")
-    assert answer.evidence_map.shape == (1, 32, 48)
+    assert answer.evidence_map.shape == (1, 64, 96)
 
 
 def test_the_labelling_commands_work_on_stored_features(parts_run, small_flags, parts, tmp_path):
@@ -159,6 +159,7 @@ def test_the_labelling_commands_work_on_stored_features(parts_run, small_flags, 
     [
         (["--good", "god"], "Did you mean 'good'"),
         (["--config.model.depth=6"], "have model.depth = 2, not 6"),
+        (["--config.model.backbone=resnet"], "have model.backbone = vit, not resnet"),
         (["--config.model.tuned_blocks=3"], "at most the depth"),
     ],
 )

@@ -51,7 +51,10 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     results["damage"] = probes.under_damage(run, pixels, few.targets, num_samples)
     results["maps"] = probes.map_faithfulness(run, examples.inputs, final.label, num_samples)
     if masks:
-        results["masks"] = score_masks(masks, final.evidence_map)
+        (marked,) = run.predict_at_each(
+            examples.inputs[np.array(list(masks))], [run.temperature], "Maps", num_samples
+        )
+        results["masks"] = score_masks(list(masks.values()), marked.evidence_map)
     results |= {
         "samples": num_samples,
         "backend": describe_backend(),
@@ -59,7 +62,7 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     }
     results["data_fingerprint"] = examples.fingerprint()[:16]
     _write_predictions(run, examples, answers, out / PREDICTIONS)
-    shown = galleries(run, final, examples)
+    shown = galleries(run, final, examples, num_samples)
     write_classification_report(out / REPORT, workdir.resolve().name, results, shown)
     results["seconds"] = {
         "sampling": round(sampling_seconds, 1),
@@ -80,7 +83,10 @@ def _without_mirror(run: Classifier) -> Classifier:
 def _answer(
     run: Classifier, images: Inputs, num_samples: int, title: str, ablate: bool = False
 ) -> tuple[Answers, float]:
-    """Return the answers, and the seconds spent sampling. Several hosts share the images."""
+    """Return the answers, and the seconds spent sampling. Several hosts share the images.
+
+    They hold no evidence maps, which only a few of the images need.
+    """
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
         images = images[
@@ -95,6 +101,7 @@ def _answer(
             images, [run.temperature], "Without the mirror", num_samples
         )
         answers = answers._replace(unmirrored=unmirrored)
+    answers = Answers._make(each and each._replace(evidence=None) for each in answers)  # type: ignore[arg-type]
     if hosts > 1:
         answers = jax.tree.map(
             lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True)

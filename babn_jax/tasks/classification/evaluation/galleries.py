@@ -10,7 +10,9 @@ from babn_jax.tasks.pictures.cards import Card, name_of, strip, top_rows
 from babn_jax.uncertainty.prediction import Prediction
 
 
-def galleries(run: Classifier, prediction: Prediction, examples: Examples) -> dict[str, list[Card]]:
+def galleries(
+    run: Classifier, prediction: Prediction, examples: Examples, num_samples: int
+) -> dict[str, list[Card]]:
     labels, guesses, good = examples.targets, prediction.label, run.model.good
     chance = np.random.default_rng(0).random(len(labels))
     if good is None:
@@ -29,16 +31,15 @@ def galleries(run: Classifier, prediction: Prediction, examples: Examples) -> di
         "Most aleatoric: every sample is unsure": top_rows(prediction.aleatoric),
         "The branches disagree": top_rows(prediction.confidence, prediction.branches_disagree),
     }
-    names = run.class_names
-    return {
-        title: [
-            card(
-                examples.inputs, prediction, row, names, name_of(examples, row), names[labels[row]]
-            )
-            for row in rows
-        ]
-        for title, rows in chosen.items()
+    # Only these few need their maps.
+    rows, names = np.unique(np.concatenate(list(chosen.values()))), run.class_names
+    pictures = examples.inputs[rows]
+    (answers,) = run.predict_at_each(pictures, [run.temperature], "", num_samples)
+    cards = {
+        row: card(pictures, answers, place, names, name_of(examples, row), names[labels[row]])
+        for place, row in enumerate(rows)
     }
+    return {title: [cards[row] for row in shown] for title, shown in chosen.items()}
 
 
 def card(

@@ -29,7 +29,7 @@ def evaluate_pictures(run: PictureRegressor, request: EvalRequest) -> Results:
     results |= {"samples": request.num_samples, "notes": [*run.notes, *notes]}
     results["maps"] = _map_faithfulness(run, examples, answers, request.num_samples)
     if masks:
-        results["masks"] = score_masks(masks, answers.evidence_map)
+        results["masks"] = score_masks(list(masks.values()), answers.evidence_map[list(masks)])
     with write_sheet(request.out / PREDICTIONS, ["path", "actual", *Estimate._fields]) as add:
         for row, values in enumerate(zip(examples.targets, *answers.numbers, strict=True)):
             add([name_of(examples, row), *(f"{value:.10g}" for value in values)])

@@ -15,7 +15,7 @@ from babn_jax.models.abn import ABN, Outputs, Variables
 from babn_jax.models.contract import Arrays, Gaussians
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.pictures.forward import picture_sampler
-from babn_jax.tasks.pictures.run import Images, PictureRun
+from babn_jax.tasks.pictures.run import Images, PictureRun, on_pictures
 from babn_jax.tasks.regression.intervals import Estimate, Estimator, pool_members
 from babn_jax.uncertainty import evidence
 from babn_jax.uncertainty.decomposition import GaussianUncertainty
@@ -93,7 +93,7 @@ class PictureRegressor(PictureRun[PictureEstimate], Estimator):
         """With a title, it shows its progress."""
         parts, done = [], 0
         with progress(title, len(inputs), shown=bool(title)) as show:
-            for batch in self.batches(inputs, self._sampler(num_samples)):
+            for batch in self.batches(inputs, self.sampler(num_samples)):
                 parts.append(self.answer(batch, num_samples, seed))
                 show(done := done + len(batch.pixels))
         return join(parts)
@@ -102,17 +102,16 @@ class PictureRegressor(PictureRun[PictureEstimate], Estimator):
         self, fitted: Fitted, num_samples: int | None = None, seed: int = 0
     ) -> PictureEstimate:
         measure = Partial(_measure, self.model.readout(self.variables))
-        summary = self._sampler(num_samples).summarise(fitted.pixels, seed, measure, _FINISH)
-        answers = PictureEstimate(
-            *self.in_own_units(summary.parts), summary.map_mean, summary.map_std
+        summary = self.sampler(num_samples).summarise(fitted.pixels, seed, measure, _FINISH)
+        return PictureEstimate(
+            *self.in_own_units(summary.parts), *on_pictures(summary.maps.finer(), fitted.boxes)
         )
-        return self.over_pictures(answers, fitted.boxes)
 
     def estimate(self, inputs: Inputs, num_samples: int | None = None, seed: int = 0) -> Estimate:
         return self.answer_all(inputs, num_samples, seed).numbers
 
     def sample(self, inputs: Inputs, num_samples: int | None) -> Gaussians:
-        sampler = self._sampler(num_samples)
+        sampler = self.sampler(num_samples)
         batches = [
             sampler.samples(
                 pixels, 0, lambda each: each._replace(attention_map=None, evidence=None)
@@ -121,7 +120,7 @@ class PictureRegressor(PictureRun[PictureEstimate], Estimator):
         ]
         return as_gaussians(join(batches, axis=1))
 
-    def _sampler(self, num_samples: int | None) -> Sampler[Sampled]:
+    def sampler(self, num_samples: int | None = None) -> Sampler[Sampled]:
         sampler = self._samplers(self.count_samples(num_samples))
         sampler.use(self.variables)
         return sampler
@@ -134,8 +133,7 @@ class _Measured(NamedTuple):
 
 class _Summary(NamedTuple):
     parts: GaussianUncertainty
-    map_mean: np.ndarray
-    map_std: np.ndarray
+    maps: evidence.Evidence
 
 
 def _measure(readout: jax.Array, sampled: Sampled) -> _Measured:
@@ -151,7 +149,9 @@ def _measure(readout: jax.Array, sampled: Sampled) -> _Measured:
 def _finish(moments: Moments[_Measured]) -> _Summary:
     mean, variance = moments
     parts = pool_members(Moments(mean.gaussians, variance.gaussians))
-    return _Summary._make([parts, mean.evidence_map, jnp.sqrt(variance.evidence_map)])
+    return _Summary(
+        parts, evidence.Evidence._make([mean.evidence_map, jnp.sqrt(variance.evidence_map)])
+    )
 
 
 _FINISH = Partial(_finish)

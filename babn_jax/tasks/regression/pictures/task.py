@@ -32,12 +32,16 @@ class PictureRegression(PictureTask):
         data = config.data
         # No error bound is certified, so half of that share is enough for a test.
         shares = {"data.certification": 0, "data.test": data.test or data.certification / 2}
-        return super().complete(config, workdir).adopt(_FOR_CLASSES | shares)
+        values = {
+            name: value
+            for name, value in (_FOR_CLASSES | shares).items()
+            if name not in config.given()
+        }
+        return super().complete(config, workdir).adopt(values)
 
     def unused_settings(self, config: Config) -> dict[str, str]:
-        return super().unused_settings(config) | dict.fromkeys(
-            ("data.good", "predict.max_error"), "a number"
-        )
+        for_classes = *_FOR_CLASSES, "data.certification", "data.good", "predict.max_error"
+        return super().unused_settings(config) | dict.fromkeys(for_classes, "a number")
 
     def plan(self, config: Config, workdir: Path) -> Plan:
         from babn_jax.tasks.regression.pictures.plan import plan

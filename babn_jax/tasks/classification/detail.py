@@ -1,0 +1,57 @@
+"""Sharpening a convolutional network's evidence map with the gradient at its input.
+
+Such a network's own evidence is as coarse as its branches, and each place in it sees most of the
+picture. The gradient times the input says which of the pixels there carry the answer.
+"""
+
+from typing import cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from babn_jax.config import Data
+from babn_jax.models.abn import ABN, Outputs, Variables
+from babn_jax.models.inputs import normalise
+
+_FADED = (
+    0.4  # The gradient is taken at this contrast. At the full one, a sure answer has levelled off.
+)
+_VALUES_AT_ONCE = 2**15
+
+
+class Detail:
+    """`detail(variables, pixels, labels, grid)` gives weights (N, *grid) for the coarse map."""
+
+    def __init__(self, model: ABN, data: Data) -> None:
+        self._model, self._data = model, data
+        self._compiled = jax.jit(self._weights, static_argnames="grid")
+
+    def __call__(
+        self, variables: Variables, pixels: np.ndarray, labels: np.ndarray, grid: tuple[int, ...]
+    ) -> np.ndarray:
+        size = max(1, _VALUES_AT_ONCE // pixels[0].size)  # fixed, so that it compiles once
+        padded = np.arange(len(pixels) + -len(pixels) % size).clip(max=len(pixels) - 1)
+        variables = jax.device_put(variables)
+        parts = [
+            self._compiled(variables, pixels[rows], labels[rows], grid)
+            for rows in padded.reshape(-1, size)
+        ]
+        return np.concatenate(parts)[: len(pixels)]
+
+    def _weights(
+        self, variables: Variables, pixels: jax.Array, labels: jax.Array, grid: tuple[int, ...]
+    ) -> jax.Array:
+        def margin(inputs: jax.Array) -> jax.Array:
+            outputs, good = cast(Outputs, self._model.apply(variables, inputs)), self._model.good
+            logits = outputs.perception_logits
+            if outputs.attention_logits is not None:
+                logits += outputs.attention_logits
+            if good is not None:
+                return jnp.sum(jax.nn.logsumexp(jnp.delete(logits, good, 1), 1) - logits[:, good])
+            return jnp.sum(logits[jnp.arange(len(logits)), labels] - logits.mean(axis=1))
+
+        inputs = normalise(pixels, self._data)
+        shares = jnp.sum(jax.grad(margin)(_FADED * inputs) * inputs, axis=-1)
+        shares = jax.image.resize(shares, (len(shares), *grid), "linear")
+        return jax.nn.softplus(1 + 2 * jax.nn.standardize(shares, axis=(1, 2), epsilon=1e-20))
