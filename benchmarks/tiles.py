@@ -101,7 +101,7 @@ def cross_validate(folder: Path, config: babn.Config) -> dict[str, dict[str, flo
             boxes = fit_all(files, run.config.data).boxes
         model = run.model.clone(takes_features=True)
         run = babn.Classifier(run.settings, run.variables, run.gates.stored, model)
-        (answer,) = run.predict_at_each(features[test], [run.temperature], "Scoring")
+        answer = run.answer_all(features[test])
         ways = {
             "babn-jax": Answers(answer.probs, answer.evidence_map),
             "the same, with Grad-CAM": Answers(answer.probs, grad_cam(run, features[test], good)),
@@ -113,7 +113,7 @@ def cross_validate(folder: Path, config: babn.Config) -> dict[str, dict[str, flo
         results.append(ways)
 
     order = np.concatenate([test for _, test in folds])
-    labels, masks = labels[order], read_masks(match_masks(folder / "masks", paths[order]))
+    labels, masks = labels[order], read_masks(match_masks(folder / "masks", paths[order], names))
 
     def scores(answers: Answers) -> dict[str, float]:
         doubt, maps = -answers.probs[:, good], over_pictures(answers.maps, boxes[order])

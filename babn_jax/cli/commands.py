@@ -133,10 +133,6 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
         )
     overrides = {field: _literal(text) for field, text in options.overrides.items()}
     has_target = "data.target" in changes | overrides
-    if not options.config and (begun := _begun_by_earlier_release(options.workdir)):
-        if options.start_from:
-            changes["model.start_from"] = spelled_out(options.start_from)
-        return _Named("", begun.replace({**changes, **overrides, "data.sources": options.data}))
     # Only a built-in backbone can tell its weights.
     weights = (
         options.start_from
@@ -144,6 +140,14 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
         else None
     )
     name = options.config or preset_for(options.data[0], has_target, weights)
+    # Version 0.1 used the preset `pictures` for ResNets too.
+    workdir = options.workdir or Path("runs", name.removesuffix("_resnet"))
+    if not options.config and (begun := _begun_by_earlier_release(workdir)):
+        if options.start_from:
+            changes["model.start_from"] = spelled_out(options.start_from)
+        return _Named(
+            workdir.name, begun.replace({**changes, **overrides, "data.sources": options.data})
+        )
     config = load_config(name)
     if options.backbone:
         wanted = overrides.get("model.backbone", config.model.backbone_name)
@@ -158,9 +162,9 @@ def _config(options: Namespace, changes: dict[str, object]) -> _Named:
     return _Named(Path(name).stem, config.replace(changes | overrides))
 
 
-def _begun_by_earlier_release(workdir: Path | None) -> Config | None:
+def _begun_by_earlier_release(workdir: Path) -> Config | None:
     """The presets have changed since, so such a run goes on with the config that it has stored."""
-    settings = read_settings(workdir) if workdir and is_run(workdir) else None
+    settings = read_settings(workdir) if is_run(workdir) else None
     return settings.config if settings and settings.begun_in_format < FORMAT_VERSION else None
 
 

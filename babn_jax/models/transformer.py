@@ -122,7 +122,9 @@ def _attend(qkv: jax.Array, heads: int, mode: Mode) -> jax.Array:
     count, length, _ = qkv.shape
     query, key, value = qkv.reshape(count, length, 3, heads, -1).transpose(2, 0, 3, 1, 4)
     scores = mode.arithmetic.multiply(query * query.shape[-1] ** -0.5, key.swapaxes(2, 3))
-    mixed = mode.arithmetic.multiply(jax.nn.softmax(scores), value)
+    # The softmax's division comes after the product, where there is less to divide.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    mixed = mode.arithmetic.multiply(weights, value) / weights.sum(axis=-1, keepdims=True)
     return mixed.swapaxes(1, 2).reshape(count, length, -1)
 
 

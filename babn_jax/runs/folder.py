@@ -131,11 +131,15 @@ def check_same_data(folder: Path, new: Settings) -> None:
 
 
 def as_begun(folder: Path, config: Config) -> Config:
-    """A run that an earlier release began keeps what that release did, where a setting is new."""
-    if not is_run(folder) or (old := read_settings(folder)).begun_in_format == FORMAT_VERSION:
+    """Keep what a run took from its parent, and what an earlier release did where a setting is new."""
+    if not is_run(folder):
         return config
+    old = read_settings(folder)
+    names = list(NEW_SINCE_FORMAT_1) if old.begun_in_format < FORMAT_VERSION else []
+    if is_run(Path(config.model.start_from or "")) and config.data.good is None:
+        names.append("data.good")
     stored = old.config.flat()
-    return config.adopt({name: stored[name] for name in NEW_SINCE_FORMAT_1})
+    return config.adopt({name: stored[name] for name in names})
 
 
 def claim(folder: Path, settings: Settings) -> None:

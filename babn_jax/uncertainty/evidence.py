@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
         return Evidence((mean * factor).clip(0, 1), std * factor)
 
 
+@jax.tree_util.register_pytree_node_class
 class Deferred:
     """`Evidence` that is computed when it is first read."""
 
@@ -46,6 +47,13 @@ class Deferred:
     @property
     def std(self) -> np.ndarray:
         return self._computed().std
+
+    def tree_flatten(self) -> tuple[Evidence, None]:
+        return self._computed(), None
+
+    @classmethod
+    def tree_unflatten(cls, _: None, maps: tuple[np.ndarray, np.ndarray]) -> Evidence:
+        return Evidence(*maps)
 
     def __reduce__(self) -> tuple[type[Evidence], Evidence]:
         return Evidence, self._computed()

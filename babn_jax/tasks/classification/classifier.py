@@ -1,15 +1,14 @@
 """A trained classifier, as Python users meet it."""
 
+import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import jax
-import numpy as np
 
 from babn_jax.console import progress
 from babn_jax.data.examples import Inputs
 from babn_jax.data.pictures.fitting import Fitted
-from babn_jax.data.pictures.reading import fit_all
 from babn_jax.models.abn import ABN, Variables
 from babn_jax.models.contract import Arrays
 from babn_jax.runs.folder import Settings
@@ -20,6 +19,9 @@ from babn_jax.trust.gates import Gates
 from babn_jax.uncertainty.evidence import Deferred, Evidence
 from babn_jax.uncertainty.prediction import UNCALIBRATED, Prediction, Sampled, Temperatures
 from babn_jax.uncertainty.sampler import Sampler, join
+
+_MAX_HELD_BYTES = 2**27
+_NO_MAPS: dict[str, Any] = dict.fromkeys(("attention_map", "attention_std", "evidence"))
 
 
 class Classifier(PictureRun[Prediction]):
@@ -54,19 +56,34 @@ class Classifier(PictureRun[Prediction]):
             num_samples: T. By default it is the run's.
             seed: Seeds the masks. A picture's answer does not depend on the other pictures.
         """
-        pictures = self.as_pictures(images)
-        (answers,) = self.predict_at_each(pictures, [self.temperature], "", num_samples, seed)
-        return answers
+        return self.answer_all(self.as_pictures(images), num_samples, seed)
+
+    def answer_all(
+        self, images: Inputs, num_samples: int | None = None, seed: int = 0
+    ) -> Prediction:
+        # A deferred map holds on to its pixels.
+        may_wait = len(images) * math.prod(self.config.data.input_shape) <= _MAX_HELD_BYTES
+        parts, maps = [], []
+        for batch in self.batches(images, self.sampler(num_samples)):
+            answers = self.answer(batch, num_samples, seed)
+            maps.append(
+                answers.evidence
+                if may_wait
+                else Evidence(answers.evidence_map, answers.evidence_std)
+            )
+            parts.append(answers._replace(evidence=cast(Evidence, None)))
+        evidence = Deferred(lambda: join([Evidence(each.mean, each.std) for each in maps]))
+        return join(parts)._replace(evidence=evidence)
 
     def answer(self, fitted: Fitted, num_samples: int | None = None, seed: int = 0) -> Prediction:
         answers = self.predictor(self.count_samples(num_samples))(
             fitted.pixels, seed, self.temperature
         )
-        return self._with_maps(answers, fitted.boxes, fitted.pixels)
+        return self._with_maps(answers, fitted)
 
     def predict_without_dropout(self, images: Inputs) -> Prediction:
-        """Make one uncalibrated pass, as an ABN that is not Bayesian does."""
-        (answers,) = self._predict(self.predictor(None), images, [UNCALIBRATED], "", 0)
+        """Make one uncalibrated pass, as an ABN that is not Bayesian does. It keeps no maps."""
+        (answers,) = self._predict(self.predictor(None), images, [UNCALIBRATED], "")
         return answers
 
     @property
@@ -104,51 +121,41 @@ class Classifier(PictureRun[Prediction]):
         temperatures: Sequence[Temperatures],
         title: str,
         num_samples: int | None = None,
-        seed: int = 0,
     ) -> list[Prediction]:
-        """Sample once, and answer at each of the temperatures. With a title, show the progress."""
+        """Sample once, and answer at each of the temperatures, with no maps. A title shows the progress."""
         predictor = self.predictor(self.count_samples(num_samples))
-        return self._predict(predictor, images, temperatures, title, seed)
+        return self._predict(predictor, images, temperatures, title)
 
     def _predict(
-        self,
-        predictor: Predictor,
-        images: Inputs,
-        temperatures: Sequence[Temperatures],
-        title: str,
-        seed: int,
+        self, predictor: Predictor, images: Inputs, temperatures: Sequence[Temperatures], title: str
     ) -> list[Prediction]:
-        parts, boxes = [], list[np.ndarray]()
+        parts, done = [], 0
         with progress(title, len(images), shown=bool(title)) as show:
-            for batch in self.batches(images, predictor.sampler):
-                parts.append(predictor.at_each(batch.pixels, seed, temperatures))
-                boxes.extend(batch.boxes)
-                show(len(boxes))
-        return [self._with_maps(each, np.array(boxes), images) for each in join(parts)]
+            for pixels, _ in self.batches(images, predictor.sampler):
+                parts.append(
+                    [
+                        each._replace(**_NO_MAPS)
+                        for each in predictor.at_each(pixels, 0, temperatures)
+                    ]
+                )
+                show(done := done + len(pixels))
+        return join(parts)
 
-    def _with_maps(self, answers: Prediction, boxes: np.ndarray, images: Inputs) -> Prediction:
+    def _with_maps(self, answers: Prediction, fitted: Fitted) -> Prediction:
         """Make the maps cover the pictures. The attention map of a cropped one stays the crop's."""
-        coarse, sharpens = cast(Evidence, answers.evidence), not self.model.light_branches
-        # The caller may change these before the evidence is read.
-        variables, labels = jax.tree.map(lambda x: x, self.variables), answers.label.copy()
-        images = images.copy() if sharpens and isinstance(images, np.ndarray) else images
-
-        def finish() -> Evidence:
-            evidence, size = coarse.finer(), self.pictures_at_once
-            if sharpens and not self.model.takes_features:
-                rows = [slice(start, start + size) for start in range(0, len(labels), size)]
-                pixels = (fit_all(images[part], self.config.data).pixels for part in rows)
-                grid = evidence.mean.shape[1:]
-                weights = [
-                    self._detail(variables, x, labels[part], grid)
-                    for x, part in zip(pixels, rows, strict=True)
-                ]
-                evidence = evidence.sharpened(np.concatenate(weights))
-            return on_pictures(evidence, boxes)
-
+        coarse, boxes = cast(Evidence, answers.evidence), fitted.boxes
         if self.config.data.crop is None and answers.attention_map is not None:
             attention = on_pictures(
                 Evidence._make([answers.attention_map, answers.attention_std]), boxes
             )
             answers = answers._replace(attention_map=attention.mean, attention_std=attention.std)
-        return answers._replace(evidence=Deferred(finish) if sharpens else finish())
+        if self.model.light_branches or self.model.takes_features:
+            return answers._replace(evidence=on_pictures(coarse.finer(), boxes))
+        # The caller may change these before the evidence is read.
+        kept = jax.tree.map(lambda x: x, self.variables), fitted.pixels.copy(), answers.label.copy()
+
+        def sharpen() -> Evidence:
+            finer = coarse.finer()
+            return on_pictures(finer.sharpened(self._detail(*kept, finer.mean.shape[1:])), boxes)
+
+        return answers._replace(evidence=Deferred(sharpen))

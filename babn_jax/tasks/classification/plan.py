@@ -17,7 +17,7 @@ from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.loss import classification_loss
 from babn_jax.tasks.contract import Plan
 from babn_jax.tasks.pictures.job import LossFor
-from babn_jax.tasks.pictures.parents import keep_parents_data_in_training
+from babn_jax.tasks.pictures.parents import keep_parents_data_in_training, with_parents_good
 from babn_jax.tasks.pictures.training import PictureTraining
 
 
@@ -32,6 +32,7 @@ def plan(config: Config, workdir: Path) -> Plan:
             "Training needs two or more classes, each with images whose group is not held out. "
             f"Too few are left of: {some(class_names[label] for label in absent)}."
         )
+    config = with_parents_good(config, class_names)
     settings = Settings(
         config=config,
         class_names=class_names,

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from babn_jax.config import ARCHITECTURE, Config
+from babn_jax.config import ARCHITECTURE, Config, Model
+from babn_jax.console import say
 from babn_jax.errors import BabnError, some
-from babn_jax.models.build import BACKBONES, is_own
+from babn_jax.models.build import BACKBONES, is_own, picture_backbone
 from babn_jax.models.contract import Backbone
 from babn_jax.runs.folder import is_run, read_settings
 from babn_jax.runs.pretrained import find_pretrained
@@ -43,4 +44,7 @@ def with_architecture(config: Config, workdir: Path) -> Config:
             raise BabnError(
                 f"The weights in {origin} have {name} = {found[name]}, not {values[name]}."
             )
+    if found["model.backbone"] != values["model.backbone"]:
+        preset = picture_backbone(Model(backbone=str(found["model.backbone"]))).fine_tuning_preset
+        say(f"This config was written for another backbone. The preset '{preset}' suits {origin}.")
     return config.adopt({name: value for name, value in found.items() if name not in chosen})

@@ -17,7 +17,9 @@ from babn_jax.tasks.contract import Results
 SIDE = 256
 
 
-def match_masks(folder: Path, pictures: np.ndarray | None) -> dict[int, Path]:
+def match_masks(
+    folder: Path, pictures: np.ndarray | None, class_names: Iterable[str] = ()
+) -> dict[int, Path]:
     """Find each picture's mask by its name. Where names repeat, the folders above must match too."""
     if pictures is None:
         raise BabnError("--masks needs pictures that are files, so that it can match their names.")
@@ -28,10 +30,16 @@ def match_masks(folder: Path, pictures: np.ndarray | None) -> dict[int, Path]:
         by_name[_name(mask)].append(mask)
     paths, found = [Path(picture) for picture in pictures], dict[int, Path]()
     repeats = collections.Counter(map(_name, paths))
+    classes = set(map(name_key, class_names))
     for row, path in enumerate(paths):
         shared = {mask: _shared_folders(mask, path) for mask in by_name[_name(path)]}
-        # A picture that shares its name with another may have no mask of its own.
-        least = max([*shared.values(), int(repeats[_name(path)] > 1)])
+        # Where a name is not unique, or may recur in each class, the picture may have no mask.
+        by_class = any(
+            {name_key(mask.parent.name), name_key(path.parent.name)} <= classes for mask in shared
+        )
+        least = max(
+            [*shared.values(), int(by_class or len(shared) > 1 or repeats[_name(path)] > 1)]
+        )
         best = [mask for mask, count in shared.items() if count == least]
         if len(best) > 1:
             raise BabnError(f"Several masks fit {path}: {some(best, 3)}.")
@@ -51,8 +59,8 @@ def read_masks(masks: dict[int, Path]) -> dict[int, np.ndarray]:
         coverage = Image.fromarray(open_mask(path).astype(np.float32)).resize(
             (SIDE, SIDE), Image.Resampling.BOX
         )
-        if peak := np.asarray(coverage).max():
-            marked[row] = np.asarray(coverage) >= peak / 2
+        if (covered := np.asarray(coverage) > 0).any():
+            marked[row] = covered
     if not marked:
         raise BabnError("The masks of the test pictures are all empty.")
     return marked

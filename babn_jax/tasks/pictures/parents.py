@@ -1,5 +1,6 @@
 """What a run takes over from the run that it starts from, apart from the weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,16 +8,13 @@ import numpy as np
 
 from babn_jax.config import ARCHITECTURE, Config
 from babn_jax.console import say
+from babn_jax.data.csv_files import name_key
 from babn_jax.data.examples import Dataset, Use
 from babn_jax.errors import BabnError
 from babn_jax.runs.folder import Settings, is_run, read_seen, read_settings
 
-_PREPROCESSING = (
-    "image_size",
-    "tiles",
-    "mean",
-    "std",
-)  # not its crop, which would cut off the edges
+# Not its crop, which would cut off the edges.
+_PREPROCESSING = ("image_size", "tiles", "mean", "std")
 
 
 class WithParent(NamedTuple):
@@ -53,7 +51,19 @@ def inherit(config: Config, start_from: str) -> Config:
         *(f"model.{name}" for name in (*ARCHITECTURE, "attention")),
         *(f"data.{name}" for name in _PREPROCESSING),
     ]
+    if settings.begun_in_format > 1 and settings.data_fingerprint:  # otherwise it had no choice
+        names.append("data.fit")
     return config.adopt({name: values[name] for name in names})
+
+
+def with_parents_good(config: Config, class_names: Sequence[str]) -> Config:
+    """Where the new data has the parent's class of good parts, that stays the good one."""
+    parent = Path(config.model.start_from or "")
+    if config.data.good or not config.model.start_from or not is_run(parent):
+        return config
+    good = read_settings(parent).config.data.good
+    is_there = good and name_key(good) in map(name_key, class_names)
+    return config.adopt({"data.good": good}) if is_there else config
 
 
 def keep_parents_data_in_training(dataset: Dataset, config: Config) -> WithParent:
@@ -62,7 +72,7 @@ def keep_parents_data_in_training(dataset: Dataset, config: Config) -> WithParen
     if not config.model.start_from or not is_run(parent):
         return WithParent(dataset, frozenset())
     fitted = frozenset(read_seen(parent, "train", "inherited"))
-    held_out = read_seen(parent, "calibration", "certification")
+    held_out = read_seen(parent, "calibration", "certification", "test")
     uses, digests = dataset.uses.copy(), dataset.examples.digests
     if digests is not None:
         known = np.array([digest.decode() in fitted for digest in digests])

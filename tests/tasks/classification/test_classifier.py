@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import compilations, square
+from PIL import Image
 from scipy.special import entr, softmax
 
 import babn_jax
@@ -73,6 +74,14 @@ def test_the_finished_map_lies_on_the_square_whatever_happens_before_it_is_read(
     assert expected.shape == (11, 16, 16) and 0.5 < expected.max() <= 1
     squares = IMAGES.max(axis=-1) == 255
     assert expected[squares].mean() > 2 * expected[~squares].mean()
+
+
+def test_a_map_outlives_its_file_and_a_prediction_is_a_tree_of_arrays(run, tmp_path):
+    Image.fromarray(IMAGES[0]).save(tmp_path / "frame.png")
+    answer = run.predict([tmp_path / "frame.png"])
+    (tmp_path / "frame.png").unlink()
+    first = jax.tree.map(lambda x: x[:1], run.predict(IMAGES))
+    np.testing.assert_allclose(answer.evidence_map, first.evidence_map, atol=1e-5)
 
 
 def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):

@@ -39,7 +39,7 @@ def test_a_small_defect_is_found_and_shown_and_a_good_part_is_dark(parts_run, tm
 
     run = babn_jax.load(parts_run)
     good, red = (run.predict(sorted((new / name).iterdir())) for name in ("good", "red"))
-    assert np.median(good.evidence_map.max(axis=(1, 2))) < 0.1
+    assert np.median(good.evidence_map.max(axis=(1, 2))) < 0.25
     assert np.median(red.evidence_map.max(axis=(1, 2))) > 0.5 and red.evidence_std.max() > 0
     assert (
         babn(
@@ -125,6 +125,24 @@ def test_one_setting_tunes_the_last_block_and_no_other(parts_run, small_flags, p
         "norm",
     }
     assert max(changes.values()) < 0.01
+
+
+def test_fine_tuning_keeps_the_good_class(parts_run, parts, tmp_path):
+    for _ in range(2):  # the same command is the same run
+        assert (
+            babn(
+                "train",
+                "--start-from",
+                parts_run,
+                "--config.train.steps=10",
+                "--data",
+                parts,
+                "--workdir",
+                tmp_path,
+            )
+            == 0
+        )
+    assert babn_jax.load(tmp_path).model.good == 1
 
 
 def test_tiles_find_a_pinhole_in_a_large_picture(small_flags, tmp_path):

@@ -50,7 +50,7 @@ def test_the_step_and_the_predictor_lower_for_accelerators(preset, platform):
     optimizer = build_optimizer(config.train, 10, roles)
     state = jax.eval_shape(lambda variables: babn.init_state(variables, optimizer), variables)
     step = babn.with_resident_data(
-        picture_step(babn.classification_loss(model, 0, half), optimizer, config, 32)
+        picture_step(babn.classification_loss(model, 0.0, half), optimizer, config, 32)
     )
     forward = image_forward(model, config, half)
     sample = babn.monte_carlo(lambda key, variables, images: forward(variables, images), 50)

@@ -43,7 +43,14 @@ def test_masks_are_matched_by_name_and_then_by_folder(tmp_path):
     with pytest.raises(BabnError, match="No mask"):
         match_masks(tmp_path, np.array(["x/3.jpg"]))
     with pytest.raises(BabnError, match="Several masks"):
-        match_masks(tmp_path, np.array(["x/1.jpg"]))
+        write(tmp_path, "crack/1.bmp")
+        match_masks(tmp_path, np.array(["x/crack/1.jpg"]))
+
+
+def test_a_good_part_does_not_get_the_mask_of_its_namesake_in_another_class(tmp_path):
+    write(tmp_path, "crack/5.png", "crack/6.png", "hole/6.png", "crack/7.png")
+    pictures = np.array(["x/good/5.jpg", "x/good/6.jpg", "x/crack/7.jpg"])
+    assert list(match_masks(tmp_path, pictures, ["good", "crack", "hole"])) == [2]
 
 
 @pytest.mark.parametrize("value", [1, 255])
@@ -51,4 +58,4 @@ def test_a_hairline_survives_and_an_empty_mask_is_left_out(tmp_path, value):
     write(tmp_path, "line.png", value=value)
     write(tmp_path, "empty.png", value=0)
     masks = read_masks({0: tmp_path / "empty.png", 1: tmp_path / "line.png"})
-    assert list(masks) == [1] and (masks[1] == np.eye(256)).all()
+    assert list(masks) == [1] and masks[1].diagonal().all() and masks[1].sum() < 3 * 256

@@ -8,6 +8,7 @@ from helpers import TINY, babn, read_rows
 from PIL import Image
 
 import babn_jax
+from babn_jax.runs.folder import read_seen
 
 
 def write_stains(folder, count, seed):
@@ -68,8 +69,17 @@ def test_the_pictures_are_learned_from_with_intervals_a_map_and_a_report(
 
 
 def test_any_backbone_for_pictures_can_learn_a_number(stains, tmp_path):
-    assert babn("train", *TINY, "--data", stains, "--target", "size", "--workdir", tmp_path) == 0
+    flags = [flag for flag in TINY if "certification" not in flag]
+    assert babn("train", *flags, "--data", stains, "--target", "size", "--workdir", tmp_path) == 0
     assert babn_jax.evaluate(tmp_path)["rmse"] < 4
+
+
+def test_fine_tuning_holds_out_what_its_parent_did(small_flags, stains, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    data = "--data", stains, "--target", "size", "--config.train.steps=10"
+    assert babn("train", *small_flags, *data, "--workdir", first) == 0
+    assert babn("train", "--start-from", first, *data, "--workdir", second) == 0
+    assert read_seen(second, "calibration", "test") == read_seen(first, "calibration", "test")
 
 
 def test_text_in_the_target_is_named(small_flags, stains, tmp_path, capsys):

@@ -30,7 +30,11 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     workdir, source, num_samples, out, ood, mask_folder = request
     examples, notes = evaluation_examples(run, workdir, source)
     strangers = unlabelled_images(run, ood) if ood else None
-    masks = read_masks(match_masks(mask_folder, examples.names)) if mask_folder else None
+    masks = (
+        read_masks(match_masks(mask_folder, examples.names, run.class_names))
+        if mask_folder
+        else None
+    )
     began = time.monotonic()
     answers, sampling_seconds = _answer(run, examples.inputs, num_samples, "Sampling", ablate=True)
     results = score(run, answers, examples.targets)
@@ -51,9 +55,7 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     results["damage"] = probes.under_damage(run, pixels, few.targets, num_samples)
     results["maps"] = probes.map_faithfulness(run, examples.inputs, final.label, num_samples)
     if masks:
-        (marked,) = run.predict_at_each(
-            examples.inputs[np.array(list(masks))], [run.temperature], "Maps", num_samples
-        )
+        marked = run.answer_all(examples.inputs[np.array(list(masks))], num_samples)
         results["masks"] = score_masks(list(masks.values()), marked.evidence_map)
     results |= {
         "samples": num_samples,
@@ -83,10 +85,7 @@ def _without_mirror(run: Classifier) -> Classifier:
 def _answer(
     run: Classifier, images: Inputs, num_samples: int, title: str, ablate: bool = False
 ) -> tuple[Answers, float]:
-    """Return the answers, and the seconds spent sampling. Several hosts share the images.
-
-    They hold no evidence maps, which only a few of the images need.
-    """
+    """Return the answers, and the seconds spent sampling. Several hosts share the images."""
     count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
         images = images[
@@ -101,7 +100,6 @@ def _answer(
             images, [run.temperature], "Without the mirror", num_samples
         )
         answers = answers._replace(unmirrored=unmirrored)
-    answers = Answers._make(each and each._replace(evidence=None) for each in answers)  # type: ignore[arg-type]
     if hosts > 1:
         answers = jax.tree.map(
             lambda x: x[:count], multihost_utils.process_allgather(answers, tiled=True)

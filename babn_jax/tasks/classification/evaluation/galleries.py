@@ -34,7 +34,7 @@ def galleries(
     # Only these few need their maps.
     rows, names = np.unique(np.concatenate(list(chosen.values()))), run.class_names
     pictures = examples.inputs[rows]
-    (answers,) = run.predict_at_each(pictures, [run.temperature], "", num_samples)
+    answers = run.answer_all(pictures, num_samples)
     cards = {
         row: card(pictures, answers, place, names, name_of(examples, row), names[labels[row]])
         for place, row in enumerate(rows)
