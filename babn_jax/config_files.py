@@ -80,6 +80,11 @@ def preset_for(source: str, has_target: bool, start_from: str | None) -> str:
     """The preset that suits a source, where the user names none."""
     if has_target and not lists_pictures(Path(source).expanduser()):
         return "table"
+    preset = _preset_for_classes(source, start_from)
+    return "picture_numbers" if has_target and preset == "pictures" else preset
+
+
+def _preset_for_classes(source: str, start_from: str | None) -> str:
     if start_from:
         if is_run(Path(start_from)):
             name = read_settings(Path(start_from)).config.model.backbone_name

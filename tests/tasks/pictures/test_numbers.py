@@ -39,7 +39,18 @@ def test_the_pictures_are_learned_from_with_intervals_a_map_and_a_report(
 ):
     folder, new = tmp_path / "run", write_stains(tmp_path / "new", 200, seed=1)
     assert (
-        babn("train", *small_flags, "--data", stains, "--target", "size", "--workdir", folder) == 0
+        babn(
+            "train",
+            *small_flags,
+            "--config.train.steps=900",
+            "--data",
+            stains,
+            "--target",
+            "size",
+            "--workdir",
+            folder,
+        )
+        == 0
     )
     assert "Unused columns: line." in capsys.readouterr().out
     assert babn_jax.evaluate(folder)["count"] == 40
