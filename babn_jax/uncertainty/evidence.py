@@ -33,9 +33,11 @@ class Evidence(NamedTuple):
         return Evidence((mean * factor).clip(0, 1), std * factor)
 
 
-@jax.tree_util.register_pytree_node_class
 class Deferred:
-    """`Evidence` that is computed when it is first read."""
+    """`Evidence` that is computed when it is first read.
+
+    To JAX it is one leaf, so that `block_until_ready` does not compute it.
+    """
 
     def __init__(self, compute: Callable[[], Evidence]) -> None:
         self._computed = functools.cache(compute)
@@ -48,12 +50,8 @@ class Deferred:
     def std(self) -> np.ndarray:
         return self._computed().std
 
-    def tree_flatten(self) -> tuple[Evidence, None]:
-        return self._computed(), None
-
-    @classmethod
-    def tree_unflatten(cls, _: None, maps: tuple[np.ndarray, np.ndarray]) -> Evidence:
-        return Evidence(*maps)
+    def __getitem__(self, rows: slice | np.ndarray) -> "Deferred":
+        return Deferred(lambda: Evidence(self.mean[rows], self.std[rows]))
 
     def __reduce__(self) -> tuple[type[Evidence], Evidence]:
         return Evidence, self._computed()

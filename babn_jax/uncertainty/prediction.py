@@ -51,7 +51,7 @@ class Prediction(NamedTuple):
     def evidence_map(self) -> np.ndarray:
         """(N, h, w), from 0 to 1, over the whole picture: the evidence for `label`, or in a run with
         a good class for any defect. It peaks near that probability. A convolutional network
-        finishes it when it is first read, which takes one backward pass for each picture."""
+        computes it when it is first read, which takes a little longer than the prediction did."""
         return self.evidence.mean
 
     @property

@@ -1,5 +1,6 @@
 """A trained classifier, as Python users meet it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, cast
@@ -44,7 +45,7 @@ class Classifier(PictureRun[Prediction]):
         model: ABN | None = None,
     ) -> None:
         super().__init__(settings, variables, model)
-        self._predictors: dict[int | None, Predictor] = {}
+        self._predictors: dict[tuple[int | None, bool], Predictor] = {}
         self._detail = Detail(self.model, self.config.data)
         self.use_calibration(calibration)
 
@@ -62,13 +63,13 @@ class Classifier(PictureRun[Prediction]):
         self, images: Inputs, num_samples: int | None = None, seed: int = 0
     ) -> Prediction:
         # A deferred map holds on to its pixels.
-        may_wait = len(images) * math.prod(self.config.data.input_shape) <= _MAX_HELD_BYTES
         parts, maps = [], []
+        may_hold = len(images) * math.prod(self.config.data.input_shape) <= _MAX_HELD_BYTES
         for batch in self.batches(images, self.sampler(num_samples)):
             answers = self.answer(batch, num_samples, seed)
             maps.append(
                 answers.evidence
-                if may_wait
+                if may_hold
                 else Evidence(answers.evidence_map, answers.evidence_std)
             )
             parts.append(answers._replace(evidence=cast(Evidence, None)))
@@ -76,10 +77,26 @@ class Classifier(PictureRun[Prediction]):
         return join(parts)._replace(evidence=evidence)
 
     def answer(self, fitted: Fitted, num_samples: int | None = None, seed: int = 0) -> Prediction:
-        answers = self.predictor(self.count_samples(num_samples))(
-            fitted.pixels, seed, self.temperature
+        count, boxes = self.count_samples(num_samples), fitted.boxes
+        answers = self.predictor(count)(fitted.pixels, seed, self.temperature)
+        # The attention map of a cropped picture stays the crop's.
+        if self.config.data.crop is None and answers.attention_map is not None:
+            attention = on_pictures(
+                Evidence._make([answers.attention_map, answers.attention_std]), boxes
+            )
+            answers = answers._replace(attention_map=attention.mean, attention_std=attention.std)
+        if self.model.light_branches:
+            return answers._replace(
+                evidence=on_pictures(cast(Evidence, answers.evidence).finer(), boxes)
+            )
+        # The caller may change these before the evidence is read.
+        kept = (
+            jax.tree.map(lambda x: x, self.variables),
+            fitted._replace(pixels=fitted.pixels.copy()),
         )
-        return self._with_maps(answers, fitted)
+        return answers._replace(
+            evidence=Deferred(functools.partial(self._evidence, *kept, count, seed))
+        )
 
     def predict_without_dropout(self, images: Inputs) -> Prediction:
         """Make one uncalibrated pass, as an ABN that is not Bayesian does. It keeps no maps."""
@@ -106,14 +123,17 @@ class Classifier(PictureRun[Prediction]):
     def sampler(self, num_samples: int | None = None) -> Sampler[Sampled]:
         return self.predictor(self.count_samples(num_samples)).sampler
 
-    def predictor(self, num_samples: int | None) -> Predictor:
-        """The compiled predictor for T samples, or with `None` for one pass with dropout off."""
-        if num_samples not in self._predictors:
-            self._predictors[num_samples] = Predictor(
-                self.model, self.variables, self.config, num_samples
-            )
-        self._predictors[num_samples].use(self.variables)
-        return self._predictors[num_samples]
+    def predictor(self, num_samples: int | None, with_evidence: bool = False) -> Predictor:
+        """The compiled predictor for T samples, or with `None` for one pass with dropout off.
+
+        A convolutional network's evidence would slow its sampling by an eighth, so it is left out
+        unless it is asked for.
+        """
+        kind = num_samples, with_evidence or self.model.light_branches
+        if kind not in self._predictors:
+            self._predictors[kind] = Predictor(self.model, self.variables, self.config, *kind)
+        self._predictors[kind].use(self.variables)
+        return self._predictors[kind]
 
     def predict_at_each(
         self,
@@ -141,21 +161,11 @@ class Classifier(PictureRun[Prediction]):
                 show(done := done + len(pixels))
         return join(parts)
 
-    def _with_maps(self, answers: Prediction, fitted: Fitted) -> Prediction:
-        """Make the maps cover the pictures. The attention map of a cropped one stays the crop's."""
-        coarse, boxes = cast(Evidence, answers.evidence), fitted.boxes
-        if self.config.data.crop is None and answers.attention_map is not None:
-            attention = on_pictures(
-                Evidence._make([answers.attention_map, answers.attention_std]), boxes
-            )
-            answers = answers._replace(attention_map=attention.mean, attention_std=attention.std)
-        if self.model.light_branches or self.model.takes_features:
-            return answers._replace(evidence=on_pictures(coarse.finer(), boxes))
-        # The caller may change these before the evidence is read.
-        kept = jax.tree.map(lambda x: x, self.variables), fitted.pixels.copy(), answers.label.copy()
-
-        def sharpen() -> Evidence:
-            finer = coarse.finer()
-            return on_pictures(finer.sharpened(self._detail(*kept, finer.mean.shape[1:])), boxes)
-
-        return answers._replace(evidence=Deferred(sharpen))
+    def _evidence(self, variables: Variables, fitted: Fitted, count: int, seed: int) -> Evidence:
+        """Draw a convolutional network's samples again, now with their evidence, and sharpen that."""
+        predictor = self.predictor(count, with_evidence=True)
+        predictor.use(variables)
+        answers = predictor(fitted.pixels, seed, self.temperature)
+        finer = cast(Evidence, answers.evidence).finer()
+        weights = self._detail(variables, fitted.pixels, answers.label, finer.mean.shape[1:])
+        return on_pictures(finer.sharpened(weights), fitted.boxes)

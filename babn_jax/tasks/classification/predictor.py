@@ -23,9 +23,17 @@ class Predictor:
     """It compiles once, whatever the number of images. `num_samples=None` leaves dropout off."""
 
     def __init__(
-        self, model: ABN, variables: Variables, config: Config, num_samples: int | None
+        self,
+        model: ABN,
+        variables: Variables,
+        config: Config,
+        num_samples: int | None,
+        with_evidence: bool = False,
     ) -> None:
-        self._model, self.sampler = model, picture_sampler(model, variables, config, num_samples)
+        self._model, self.sampler = (
+            model,
+            picture_sampler(model, variables, config, num_samples, with_evidence),
+        )
         self._how = Answering(config.predict.rule, model.good, self.sampler.has_one_block)
         self._finish = finisher(config.predict.rule)
         self.use(variables)

@@ -31,9 +31,18 @@ def image_forward(model: ABN, config: Config, arithmetic: Arithmetic) -> ImageFo
 
 
 def picture_sampler(
-    model: ABN, variables: Variables, config: Config, num_samples: int | None
+    model: ABN,
+    variables: Variables,
+    config: Config,
+    num_samples: int | None,
+    with_evidence: bool = True,
 ) -> Sampler[Sampled]:
-    forward = image_forward(model, config, choose_arithmetic(config.predict.precision))
+    whole = image_forward(model, config, choose_arithmetic(config.predict.precision))
+
+    def forward(variables: Variables, images: jax.Array) -> Sampled:
+        sampled = whole(variables, images)
+        return sampled if with_evidence else sampled._replace(evidence=None)
+
     example = np.zeros(config.data.input_shape, np.uint8)
     if model.takes_features:
         example = np.zeros(feature_shape(model, variables, config), STORED)

@@ -50,8 +50,8 @@ def test_every_field_follows_from_the_samples(run):
 
 @pytest.mark.parametrize("count", [10, 60])
 def test_the_evidence_map_follows_from_the_samples_in_one_block_or_several(run, count):
-    answer = run.predictor(count)(IMAGES, 0, run.temperature)
-    sampled = run.sampler(count).samples(IMAGES, 0)
+    predictor = run.predictor(count, with_evidence=True)
+    answer, sampled = predictor(IMAGES, 0, run.temperature), predictor.sampler.samples(IMAGES, 0)
     mix = np.float64(run.variables["params"]["head"]["logits"]["kernel"][0, 0])
     logits = sampled.attention_logits, sampled.perception_logits
     probs = np.mean(
@@ -87,9 +87,10 @@ def test_a_map_outlives_its_file_and_a_prediction_is_a_tree_of_arrays(run, tmp_p
 def test_the_mirror_image_is_averaged_in_by_the_same_sampled_networks(run):
     config = run.config.replace({"predict.mirror": True})
     both = Classifier(run.settings.model_copy(update={"config": config}), run.variables, {})
-    found = both.predictor(10).sampler.samples(IMAGES, seed=4)
+    found = both.predictor(10, True).sampler.samples(IMAGES, seed=4)
     plain, mirrored = (
-        run.predictor(10).sampler.samples(view, seed=4) for view in (IMAGES, IMAGES[:, :, ::-1])
+        run.predictor(10, True).sampler.samples(view, seed=4)
+        for view in (IMAGES, IMAGES[:, :, ::-1])
     )
     mirrored = mirrored._replace(
         attention_map=mirrored.attention_map[..., ::-1], evidence=mirrored.evidence[..., ::-1, :]
