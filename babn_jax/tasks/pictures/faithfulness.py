@@ -23,7 +23,7 @@ Judge = Callable[[np.ndarray], np.ndarray]
 
 
 def choose_pictures(eligible: np.ndarray, data: Data) -> np.ndarray:
-    """A random few of the rows that are `eligible`. Each will cost 38 forward passes."""
+    """A random few of the rows that are `eligible`. Each will cost 39 forward passes."""
     height, width, _ = data.input_shape
     most = np.clip(_PIXEL_BUDGET // (height * width), FEWEST, 500)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(eligible))
