@@ -18,6 +18,7 @@ config = Config(
         learning_rate=0.1,
         weight_decay=1e-4,
         milestones=(150 / 300, 225 / 300),
+        positive_map=False,
     ),
     predict=Predict(samples=50, rule="entropy"),
 )

@@ -18,7 +18,6 @@ config = load_config("abn_fast").replace(
         "train.learning_rate": 0.22,
         "train.weight_decay": 2,
         "train.label_smoothing": 0.05,
-        "train.positive_map": True,
         "train.shift": 3,
         "train.jitter": 0.4,
         "train.cutout": 9,

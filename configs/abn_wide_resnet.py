@@ -13,5 +13,6 @@ config = Config(
         weight_decay=5e-4,
         milestones=(60 / 200, 120 / 200, 160 / 200),
         milestone_factor=0.2,
+        positive_map=False,
     ),
 )

@@ -1,4 +1,4 @@
-"""Every setting of a run, with the paper's experiment as the default."""
+"""Every setting of a run, with the paper's experiment as the default, but for an upright map."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
@@ -51,9 +51,11 @@ DEPENDENTS = {
         "data.cross_fit",
         "train.balance_classes",
         "train.label_smoothing",
+        "train.mixup",
+        "train.cutmix",
         "predict.rule",
     ),
-    "model.frozen_trunk": ("train.views",),
+    "model.frozen_trunk": ("train.views", "train.mixup", "train.cutmix"),
     "train.epochs": ("train.steps",),
     "train.optimizer": ("train.momentum", "train.head_learning_rate"),
     "train.schedule": ("train.milestones", "train.milestone_factor"),
@@ -76,6 +78,11 @@ class Config(Section):
         """Whether the data asks for a number, and not for a class."""
         return self.data.target is not None or self.data.sources == ("gap",)
 
+    @property
+    def training_seed(self) -> int:
+        """The seed of all but the split."""
+        return (self.seed + 1_000_003 * self.train.member) % 2**31
+
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.data.calibration + self.data.certification + self.data.test > 0.9:
@@ -86,6 +93,8 @@ class Config(Section):
             raise ValueError("data.tiles covers the whole picture, so data.crop must be None")
         if (scale := self.data.pixel_scale) and scale.black >= scale.white:
             raise ValueError("data.pixel_scale must rise from black to white")
+        if self.train.mixup + self.train.cutmix > 1:
+            raise ValueError("train.mixup and train.cutmix are shares that add up to at most 1")
         if self.data.certification and not self.data.calibration:
             raise ValueError("data.certification needs data.calibration above 0")
         return self

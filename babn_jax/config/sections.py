@@ -193,8 +193,10 @@ class Train(Section):
     """The share of the run over which the rate rises from 0."""
     label_smoothing: Share = 0.0
     """The share of each label that is spread over all classes."""
-    positive_map: bool = False
-    """Let the map only rise with class evidence. A long run can otherwise turn it upside down."""
+    positive_map: bool = True
+    """Let the map only rise with class evidence. The paper does not, and its map can turn upside down."""
+    member: Annotated[int, Field(ge=0, lt=1000)] = 0
+    """Runs that differ in this alone share their split and no other draw, as `babn ensemble` needs."""
     balance_classes: bool = False
     """Draw every class equally often."""
     shift: NonNegativeInt = 4
@@ -206,7 +208,16 @@ class Train(Section):
     zoom: NonNegativeFloat = 0.0
     """Enlarge each axis of each picture by up to this share. That crops it."""
     jitter: Share = 0.0
-    """How far saturation, contrast and brightness vary. The last 15% of the steps have none."""
+    """How far saturation, contrast and brightness vary. The last 15% of the steps have none, and no
+    `warp`, `mixup` or `cutmix` either."""
+    warp: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
+    """Turn, shear and stretch every other picture, by up to this share of its side."""
+    mixup: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of the pictures that are blended with another, and so are their labels."""
+    cutmix: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of the pictures that get a box from another, and as much of its label."""
+    noise: Share = 0.0
+    """One picture in five gets Gaussian noise, with a deviation of up to this share of full brightness."""
     cutout: NonNegativeInt = 0
     """The side, in pixels, of a square that is blanked in each picture."""
     padding: Literal["constant", "reflect"] = "constant"

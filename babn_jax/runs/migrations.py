@@ -15,6 +15,8 @@ NEW_SETTINGS = {
         "data.time",
         "data.target_scale",
         "predict.distance_variance",
+        "train.positive_map",
+        "train.noise",
     ),
 }
 """For each format, its new settings whose default is not what the format before it did."""

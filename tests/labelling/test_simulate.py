@@ -1,7 +1,7 @@
 from helpers import TINY, babn, compilations
 
 from babn_jax.tasks.pictures.job import Trainer
-from babn_jax.training.augmentation import jitter_at
+from babn_jax.training.augmentation import is_early
 
 
 def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, tmp_path):
@@ -38,7 +38,7 @@ def test_each_simulated_round_ends_without_jitter(pictures, tmp_path, monkeypatc
 
     def recording_step(trainer, resolution):
         def step(state, batch, key):
-            seen.append(float(jitter_at(trainer._config.train, state.step, trainer._length.steps)))
+            seen.append(bool(is_early(state.step, trainer._length.steps)))
             return state._replace(step=state.step + 1), {"loss": 0}
 
         return step
@@ -47,4 +47,4 @@ def test_each_simulated_round_ends_without_jitter(pictures, tmp_path, monkeypatc
     flags = ["--config.train.steps=20", "--config.train.jitter=0.5", "--strategies", "margin"]
     flags += ["--start", 6, "--count", 4, "--rounds", 1, "--seeds", 1]
     assert babn("simulate", *TINY, *flags, "--data", pictures, "--workdir", tmp_path) == 0
-    assert seen == ([0.5] * 17 + [0] * 3) * 4
+    assert seen == ([True] * 17 + [False] * 3) * 4

@@ -69,3 +69,48 @@ def test_the_presets_for_folders_keep_a_mark_in_every_corner(preset):
     views = np.asarray(augmentation(config, 64)(KEY, babn.Batch(images, None)).inputs)
     assert (views.max(axis=(1, 2, 3)) > 0.3).all()  # black is about -2, and the padding 0
     assert len({view.tobytes() for view in views}) == 200
+
+
+def on_pixels(early=True, **train):
+    plain = {"train.shift": 0, "train.flip": "none", "data.mean": (0, 0, 0)}
+    changes = {f"train.{name}": value for name, value in train.items()}
+    config = babn.Config().replace(plain | {"data.std": (1 / 255,) * 3} | changes)
+    return jax.jit(lambda batch: augmentation(config, 16, jax.numpy.asarray(early))(KEY, batch))
+
+
+def test_a_mixed_label_has_the_share_that_its_picture_has():
+    labels = np.arange(2000) % 2
+    images = np.broadcast_to(np.uint8(200 * labels)[:, None, None, None], (2000, 16, 16, 3))
+    batch = on_pixels(mixup=0.2, cutmix=0.5)(babn.Batch(images, labels))
+    own, other, share = map(np.asarray, batch.targets)
+    assert own.tolist() == labels.tolist() and (other != own).all()
+    assert np.mean(batch.inputs, axis=(1, 2, 3)) / 200 == pytest.approx(
+        own + share * (other - own), abs=1e-4
+    )
+    is_flat = np.ptp(batch.inputs, axis=(1, 2, 3)) < 1
+    assert np.mean(~is_flat) == pytest.approx(0.5, abs=0.03)
+    assert np.mean(is_flat & (share > 0)) == pytest.approx(0.2, abs=0.03)
+
+
+def test_noise_reaches_one_picture_in_five_up_to_its_level():
+    images = np.full((1000, 16, 16, 3), 128, np.uint8)
+    levels = np.std(on_pixels(noise=0.1)(babn.Batch(images, None)).inputs, axis=(1, 2, 3)) / 255
+    assert np.mean(levels > 1e-5) == pytest.approx(0.2, abs=0.03)
+    assert np.quantile(levels[levels > 1e-5], [0.5, 1]) == pytest.approx([0.05, 0.1], abs=0.01)
+
+
+def test_a_warp_moves_pixels_by_up_to_its_share_and_blends_none():
+    places = np.stack([*np.indices((16, 16)), np.zeros((16, 16))], -1).astype(np.uint8) * 10
+    warped = on_pixels(warp=0.2)(babn.Batch(np.tile(places, (500, 1, 1, 1)), None)).inputs
+    moves = np.abs(np.asarray(warped) - places) / 10
+    assert moves == pytest.approx(np.rint(moves), abs=1e-3)
+    assert round(moves.max()) == 3  # 0.2 of 7.5 pixels, along both axes
+    assert np.mean(moves.max(axis=(1, 2, 3)) > 0.5) == pytest.approx(0.5, abs=0.06)
+
+
+def test_the_last_steps_see_true_pictures():
+    images = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
+    late = on_pixels(False, jitter=0.4, warp=0.3, mixup=0.5, cutmix=0.5)
+    batch = late(babn.Batch(images, np.arange(20)))
+    assert np.asarray(batch.inputs) == pytest.approx(images, abs=1e-3)
+    assert not batch.targets.other_share.any()

@@ -55,7 +55,7 @@ class Group(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         def conv(x: jax.Array, name: str, pool: bool = False) -> jax.Array:
-            layer = Conv(self.features, 3, max_pool=pool, kernel_init=_partial_identity, name=name)
+            layer = Conv(self.features, 3, max_pool=pool, kernel_init=partial_identity, name=name)
             return nn.silu(layer(x, mode))
 
         def pair(x: jax.Array) -> jax.Array:
@@ -63,7 +63,7 @@ class Group(nn.Module):
 
         x = conv(x, "conv1", pool=self.pool == "halve")
         halve = mode.arithmetic.max_pool_2x2
-        return x + (_enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
+        return x + (enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
 
 
 def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
@@ -84,13 +84,13 @@ def _fit_whitening(variables: Arrays, sample: Callable[[], np.ndarray], model: M
     return variables | {_WHITENING: whitening_kernel(sample(), model.whitening_floor)}
 
 
-def _enlarge(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def enlarge(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Undo the change of size that a 2x2 pool made to an array of this shape."""
     odd = [(0, 0), (0, shape[1] % 2), (0, shape[2] % 2), (0, 0)]
     return jnp.pad(x.repeat(2, axis=1).repeat(2, axis=2), odd, "edge")
 
 
-def _partial_identity(
+def partial_identity(
     key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32
 ) -> jax.Array:
     """Pass the input channels through, and start any further outputs at random."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from babn_jax.models.abn import ABN, Variables
 from babn_jax.tasks.pictures.step import apply_in_training
 from babn_jax.training.losses import cross_entropy
+from babn_jax.training.mixing import Mixed
 from babn_jax.training.steps import Batch, Loss, Metrics
 from babn_jax.xla.arithmetic import FLOAT32, Arithmetic
 
@@ -27,11 +28,19 @@ def classification_loss(
     ) -> tuple[jax.Array, tuple[Variables, Metrics]]:
         outputs, state = apply_in_training(model, params, state, batch.inputs, key, arithmetic)
         branches = [
-            cross_entropy(logits, batch.targets, smoothing).mean()
+            _loss_of(logits, batch.targets, smoothing).mean()
             for logits in (outputs.attention_logits, outputs.perception_logits)
             if logits is not None
         ]
-        accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == batch.targets)
+        labels = batch.targets.own if isinstance(batch.targets, Mixed) else batch.targets
+        accuracy = jnp.mean(outputs.perception_logits.argmax(axis=-1) == labels)
         return jnp.array(branches).sum(), (state, {"accuracy": accuracy})
 
     return loss
+
+
+def _loss_of(logits: jax.Array, targets: jax.Array | Mixed, smoothing: float) -> jax.Array:
+    if not isinstance(targets, Mixed):
+        return cross_entropy(logits, targets, smoothing)
+    own, other = (cross_entropy(logits, labels, smoothing) for labels in targets[:2])
+    return own + targets.other_share * (other - own)

@@ -47,7 +47,7 @@ def picture_job(
 ) -> Job:
     length = length_for(config.train, len(examples))
     trainer = Trainer(config, model, variables, examples, length, loss_for)
-    return trainer.job(variables, config.seed, np.arange(len(examples), dtype=np.int32))
+    return trainer.job(variables, config.training_seed, np.arange(len(examples), dtype=np.int32))
 
 
 class Trainer:

@@ -11,7 +11,7 @@ from babn_jax.errors import BabnError
 from babn_jax.models.abn import ABN, Outputs, Variables
 from babn_jax.models.layers import Mode
 from babn_jax.tasks.pictures.parts import merge, split_fixed
-from babn_jax.training.augmentation import augmentation, jitter_at
+from babn_jax.training.augmentation import augmentation, is_early
 from babn_jax.training.steps import (
     Batch,
     Loss,
@@ -53,7 +53,7 @@ def picture_step(
     total_steps: int,
 ) -> Step:
     def step(state: TrainState, batch: Batch, key: jax.Array) -> tuple[TrainState, Metrics]:
-        augment = augmentation(config, resolution, jitter_at(config.train, state.step, total_steps))
+        augment = augmentation(config, resolution, is_early(state.step, total_steps))
         return with_augmentation(train_step(loss, optimizer), augment)(state, batch, key)
 
     return step

@@ -41,7 +41,9 @@ class PictureTask:
             "pictures",
         )
         if config.model.frozen_trunk:
-            unused["train.resolutions"] = "a frozen trunk"
+            unused |= dict.fromkeys(
+                ("train.resolutions", "train.mixup", "train.cutmix"), "a frozen trunk"
+            )
         else:
             unused |= dict.fromkeys(
                 ("train.views", "model.tuned_blocks"), "a trunk that is not frozen"

@@ -52,7 +52,7 @@ class PictureTraining:
     def start(self, workdir: Path, loss_for: LossFor, targets: np.ndarray | None = None) -> Start:
         """`targets` replaces the training examples' own, for a loss that wants them scaled."""
         checkpoint = workdir / CHECKPOINT
-        variables, revision = self.initial(self.config.seed, checkpoint)
+        variables, revision = self.initial(self.config.training_seed, checkpoint)
         examples = self.examples
         if targets is not None:
             examples = dataclasses.replace(examples, targets=targets)
@@ -60,7 +60,10 @@ class PictureTraining:
 
     def initial(self, seed: int, checkpoint: Path | None = None) -> Initial:
         """The starting weights. From here on, `examples` has a frozen trunk's features."""
-        config, resumes = self.config.replace({"seed": seed}), checkpoint and checkpoint.exists()
+        config, resumes = (
+            self.config.replace({"seed": seed, "train.member": 0}),
+            checkpoint and checkpoint.exists(),
+        )
         if checkpoint and resumes:
             initial = Initial(_variables_in(checkpoint), None)
         else:
@@ -92,8 +95,8 @@ class PictureTraining:
         trainer = Trainer(config, self.model, like, examples, length, loss_for, jax.local_devices())
         for fold in np.unique(folds[folds >= 0]):
             rows = np.flatnonzero(folds != fold).astype(np.int32)
-            start = self._fitted(like, examples.take(rows), config.seed)
-            variables = run_job(trainer.job(start, config.seed, rows))
+            start = self._fitted(like, examples.take(rows), config.training_seed)
+            variables = run_job(trainer.job(start, config.training_seed, rows))
             yield Retrained(
                 variables, answered.take(rows), answered.take(np.flatnonzero(folds == fold))
             )

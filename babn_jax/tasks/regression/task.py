@@ -21,7 +21,7 @@ _FOR_PICTURES = {
     "model": "attention dropout_sites dropout_unit frozen_trunk",
     "data": "certification find_groups good image_size tiles fit crop mean std pixel_scale",
     "train": "head_learning_rate label_smoothing positive_map balance_classes precision "
-    "shift shrink views zoom jitter cutout padding flip resolutions",
+    "member shift shrink views zoom jitter warp mixup cutmix noise cutout padding flip resolutions",
     "predict": "rule mirror max_error max_miss precision",
 }
 

@@ -20,8 +20,10 @@ KEY = jax.random.key(0)
 
 
 def test_a_job_grows_the_resolution_and_ends_without_jitter(monkeypatch):
-    def reporting(config, resolution, jitter):
-        return lambda key, batch: batch._replace(inputs=jnp.array([resolution, jitter]))
+    def reporting(config, resolution, early):
+        return lambda key, batch: batch._replace(
+            inputs=jnp.array([resolution, early * config.train.jitter])
+        )
 
     monkeypatch.setattr(steps, "augmentation", reporting)
     monkeypatch.setattr(
