@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from babn_jax.tasks.certify import certify as certify
     from babn_jax.tasks.classification.classifier import Classifier as Classifier
     from babn_jax.tasks.classification.loss import classification_loss as classification_loss
+    from babn_jax.tasks.ensemble import ensemble as ensemble
     from babn_jax.tasks.evaluate import evaluate as evaluate
     from babn_jax.tasks.loading import load as load
     from babn_jax.tasks.pictures.examples import (
@@ -66,6 +67,7 @@ _HOMES = {
     "tasks.classification.classifier": ("Classifier",),
     "tasks.pictures.examples": ("evaluation_examples",),
     "tasks.classification.loss": ("classification_loss",),
+    "tasks.ensemble": ("ensemble",),
     "tasks.evaluate": ("evaluate",),
     "tasks.loading": ("load",),
     "tasks.regression.intervals": ("Estimate",),

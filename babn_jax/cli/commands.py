@@ -73,7 +73,16 @@ def run_compare(options: Namespace) -> None:
         for folder in options.workdirs
         if read_settings(folder).own_backbone
     }
-    compare(options.workdirs, options.out, backbones)
+    compare(options.workdirs, options.out, backbones, options.ood)
+
+
+def run_ensemble(options: Namespace) -> None:
+    from babn_jax.tasks.ensemble import ensemble
+
+    set_up(options.backend)
+    ensemble(
+        options.members, options.workdir, _backbone_of_run(options.backbone, options.members[0])
+    )
 
 
 def run_predict(options: Namespace) -> int:

@@ -50,9 +50,6 @@ def build_parser() -> argparse.ArgumentParser:
         "--samples", type=positive, metavar="T", help="dropout samples (default: the run's)"
     )
     evaluate.add_argument(
-        "--ood", metavar="SOURCE", help="unfamiliar images, to measure how well they are flagged"
-    )
-    evaluate.add_argument(
         "--masks",
         type=Path,
         metavar="FOLDER",
@@ -75,6 +72,24 @@ def build_parser() -> argparse.ArgumentParser:
         default=Path("runs/comparison.html"),
         metavar="FILE.html",
         help="the page to write (default runs/comparison.html)",
+    )
+
+    for sub in (evaluate, compare):
+        sub.add_argument(
+            "--ood",
+            metavar="SOURCE",
+            help="unfamiliar images, to measure how well they are flagged",
+        )
+
+    ensemble = command(
+        "ensemble", "join several classifiers into one run", "the run folder to make"
+    )
+    ensemble.add_argument(
+        "members",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="runs that were trained alike, each with another --config.train.member",
     )
 
     predict = command("predict", "answer for new pictures or table rows", "the run folder")
@@ -239,7 +254,8 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="where the timings and their plot go (default runs/bench)",
     )
-    for sub in (train, evaluate, compare, predict, export, review, certify, suggest, simulate):
+    of_a_run = evaluate, compare, ensemble, predict, export, review, certify, suggest
+    for sub in (train, simulate, *of_a_run):
         sub.add_argument(
             "--backbone",
             type=Path,

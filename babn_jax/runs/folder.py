@@ -24,6 +24,7 @@ SEEN = "seen_files.json"
 LOG = "log.jsonl"
 EVENTS = "events"
 METRICS, PREDICTIONS, REPORT = "metrics.json", "predictions.csv", "report.html"
+PER_IMAGE = "per_image.safetensors"
 LOOK_ALIKES, LOOK_ALIKES_PAGE = "look_alikes.csv", "look_alikes.html"
 OWN_FILES = (
     CHECKPOINT,

@@ -5,17 +5,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from babn_jax.console import say, show_table
-from babn_jax.errors import BabnError
+from babn_jax.errors import BabnError, some
 from babn_jax.models.contract import Architecture
-from babn_jax.runs.folder import METRICS, read_settings
-from babn_jax.tasks.classification.evaluation.report import shows_top5, write_comparison
+from babn_jax.runs.arrays import load_arrays
+from babn_jax.runs.folder import METRICS, PER_IMAGE, read_settings
+from babn_jax.tasks.classification.evaluation.comparison import Scored, comparison_table
+from babn_jax.tasks.classification.evaluation.report import DIFFERENCES, write_comparison
+from babn_jax.tasks.classification.evaluation.scores import source_digest
 from babn_jax.tasks.evaluate import evaluate
 
 
 def compare(
-    workdirs: Sequence[Path], out: Path, backbones: Mapping[Path, Architecture | None]
+    workdirs: Sequence[Path],
+    out: Path,
+    backbones: Mapping[Path, Architecture | None],
+    ood: str | None = None,
 ) -> None:
-    """`backbones` has the user's own, for the runs that need one to be evaluated."""
+    """`backbones` and `ood` are for the runs that have yet to be evaluated."""
     if out.suffix.lower() != ".html":
         raise BabnError(f"--out names the page to write, such as comparison.html, not {out}.")
     if tables := [folder for folder in workdirs if read_settings(folder).config.is_regression]:
@@ -24,29 +30,30 @@ def compare(
         )
     runs = {}
     for folder in workdirs:
-        try:
-            stored = folder / METRICS
-            results = (
-                json.loads(stored.read_bytes())
-                if stored.exists()
-                else evaluate(folder, backbone=backbones.get(folder))
-            )
-        except json.JSONDecodeError as error:
-            raise BabnError(f"{stored} is damaged. Run babn eval again.") from error
-        runs[str(folder) + " (with the mirror)" * ("without_mirror" in results)] = results
-    if len({results["data_fingerprint"] for results in runs.values()}) > 1:
+        if not (folder / METRICS).exists():
+            evaluate(folder, ood=ood, backbone=backbones.get(folder))
+        scored = _read(folder)
+        if ood and scored.results.get("unfamiliar", {}).get("source") != source_digest(ood):
+            raise BabnError(f"{folder} was scored without that --ood. Run babn eval on it again.")
+        runs[str(folder) + " (with the mirror)" * ("without_mirror" in scored.results)] = scored
+    if len({run.results["data_fingerprint"] for run in runs.values()}) > 1:
         raise BabnError(
             "These runs were scored on different images. Run babn eval on each with the same --data."
         )
-    write_comparison(out, runs)
-    shares = {"top1": "top-1"} | ({"top5": "top-5"} if all(map(shows_top5, runs.values())) else {})
-    rows = [
-        [
-            name,
-            *(f"{r[key]:.2%}" for key in shares),
-            *(f"{r[key]:.3f}" for key in ("nll", "ece", "aurc")),
-        ]
-        for name, r in runs.items()
-    ]
-    show_table(["run", *shares.values(), "NLL", "ECE", "AURC"], rows)
+    table = comparison_table(runs)
+    write_comparison(out, {name: run.results for name, run in runs.items()}, *table)
+    show_table(*table)
+    if len(runs) > 1:
+        say(DIFFERENCES)
+        if older := [name for name, run in runs.items() if not run.per_image]:
+            say(f"For that, run babn eval again on: {some(older)}")
     say(f"Report: {out}")
+
+
+def _read(folder: Path) -> Scored:
+    try:
+        results = json.loads((folder / METRICS).read_bytes())
+    except json.JSONDecodeError as error:
+        raise BabnError(f"{folder / METRICS} is damaged. Run babn eval again.") from error
+    path = folder / PER_IMAGE
+    return Scored(results, load_arrays(path, " Run babn eval again.") if path.exists() else {})

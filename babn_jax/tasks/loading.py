@@ -12,6 +12,7 @@ from babn_jax.runs.folder import CALIBRATION, WEIGHTS, Settings, read_finished, 
 from babn_jax.tasks.choice import task_for
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.contract import Location, Run
+from babn_jax.tasks.pictures.members import members_of
 from babn_jax.tasks.regression.pictures.regressor import PictureRegressor
 from babn_jax.tasks.regression.regressor import Regressor
 
@@ -69,7 +70,7 @@ def _check_fit(run: Run, folder: Path) -> None:
         raise BabnError(f"The backbone '{name}' fails: {describe_failure(error)}") from error
     needs, holds = (
         {(path, array.shape) for path, array in arrays.items()}
-        for arrays in (wanted, flatten(run.variables))
+        for arrays in (wanted, flatten(members_of(run.variables)[0]))
     )
     if unfit := sorted({path for path, _ in needs ^ holds}):
         raise BabnError(

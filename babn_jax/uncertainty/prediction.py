@@ -10,6 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from babn_jax.uncertainty import evidence
+from babn_jax.uncertainty.arrays import library
 from babn_jax.uncertainty.branches import PERCEPTION, RULES, Selection, pick
 from babn_jax.uncertainty.decomposition import Uncertainty, entropy, split_entropy
 from babn_jax.uncertainty.evidence import Deferred, Evidence
@@ -43,7 +44,8 @@ class Prediction(NamedTuple):
     perception_probs: np.ndarray
     """(N, K), the perception branch's own answer."""
     features: np.ndarray
-    """(N, C), the mean of the trunk's output over the pixels, or a transformer's class token."""
+    """(N, C), the mean of the trunk's output over the pixels, or a transformer's class token. An
+    ensemble has those of its members side by side."""
     evidence: Evidence | Deferred
     """What `evidence_map` and `evidence_std` read."""
     novelty: np.ndarray | None = None
@@ -101,6 +103,21 @@ class Sampled(NamedTuple):
     novelty: jax.Array | None = None
 
 
+Members = Sampled | list[Sampled]
+"""What one network gives, or each member of an ensemble."""
+
+
+def each_member(change: Callable[[Sampled], Sampled], sampled: Members) -> Members:
+    return [*map(change, sampled)] if isinstance(sampled, list) else change(sampled)
+
+
+def pooled(sampled: Members) -> Sampled:
+    """T samples from each of M members are T times M samples."""
+    if not isinstance(sampled, list):
+        return sampled
+    return jax.tree.map(lambda *each: library(each[0]).concatenate(each), *sampled)
+
+
 class Answering(NamedTuple):
     """What decides how samples become an answer."""
 
@@ -133,7 +150,7 @@ class _Measured(NamedTuple):
 
 def measurer(
     temperatures: Sequence[Temperatures], readout: jax.Array | np.ndarray, how: Answering
-) -> Callable[[Sampled], _Measured]:
+) -> Callable[[Members], _Measured]:
     """The `measure` of `Sampler.summarise`. Other temperatures need no new compilation.
 
     The evidence map is for the answer at the first of the temperatures.
@@ -155,12 +172,13 @@ def _measure_for(how: Answering) -> Callable[..., _Measured]:
 
 
 def _measure(
-    how: Answering, temperatures: jax.Array, readout: jax.Array, sampled: Sampled
+    how: Answering, temperatures: jax.Array, readout: jax.Array, members: Members
 ) -> _Measured:
     def branch(logits: jax.Array, temperature: jax.Array) -> _Branch:
         probs = jax.nn.softmax(logits / temperature)
         return _Branch(probs, entropy(probs))
 
+    sampled = pooled(members)
     attention, perception = sampled.attention_logits, sampled.perception_logits
     branches = [
         _Branches(

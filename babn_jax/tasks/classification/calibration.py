@@ -1,7 +1,7 @@
 """Fitting, in order, the temperatures, the gates, and the evidence for the error bound."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from babn_jax.trust.held_out import HeldOut, join_held_out, store, usual_group_s
 from babn_jax.trust.temperature import fit_backbone_temperature, fit_branch_temperatures
 from babn_jax.uncertainty.branches import RULES
 from babn_jax.uncertainty.masks import MAX_BLOCK
-from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures
+from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, each_member, pooled
 from babn_jax.uncertainty.sampler import join
 
 _FAMILIAR_SHARE = 0.95  # of the calibration images pass the gate for unfamiliar ones
@@ -111,7 +111,7 @@ def _sample(run: Classifier, examples: Examples) -> list[Sampled]:
     sampler, batches = run.sampler(_samples_to_keep(run)), []
     with progress("Calibrating", len(examples)) as show:
         for pixels, *_ in run.batches(examples.inputs, sampler):
-            batches.append(sampler.samples(pixels, 0, _without_maps))
+            batches.append(pooled(sampler.samples(pixels, 0, _without_maps)))
             show(min(len(examples), len(batches) * run.batch_size(sampler)))
     return batches
 
@@ -128,5 +128,5 @@ def _fit_temperatures(
     return fit_branch_temperatures(np.asarray(attention), perception, labels, rule)
 
 
-def _without_maps(sampled: Sampled) -> Sampled:
-    return sampled._replace(attention_map=None, evidence=None)
+def _without_maps(sampled: Any) -> Any:
+    return each_member(lambda each: each._replace(attention_map=None, evidence=None), sampled)

@@ -16,6 +16,7 @@ from babn_jax.runs.folder import Settings
 from babn_jax.tasks.classification.detail import Detail
 from babn_jax.tasks.classification.predictor import Predictor
 from babn_jax.tasks.pictures.given import Images, as_pictures
+from babn_jax.tasks.pictures.members import is_ensemble, members_of, readout_of
 from babn_jax.tasks.pictures.run import PictureRun, on_pictures
 from babn_jax.tasks.pure import Answer, PureFunction
 from babn_jax.trust.error_bound import Bound
@@ -46,7 +47,8 @@ class Classifier(PictureRun[Prediction]):
         config: The settings that it was trained with.
         class_names: The classes, in the order of `probs`.
         model: The Linen module. With `variables` it is a pure function, for transforms of your own.
-        variables: Its weights. Assign others, and `predict` and `forward` use those.
+        variables: Its weights. Assign others, and `predict` and `forward` use those. An ensemble has
+            those of each member under "members".
         temperature: What the attention and the perception logits are divided by.
         gates: Turns a prediction into accept-or-review decisions.
     """
@@ -124,6 +126,8 @@ class Classifier(PictureRun[Prediction]):
     def notes(self) -> list[str]:
         """What a reader of this run's answers should know."""
         notes = list(self.settings.notes)
+        if is_ensemble(self.variables):
+            return [*notes, f"This is an ensemble of {len(members_of(self.variables))} runs."]
         # At a rate of 0, a user's backbone may still have dropout of its own.
         if not self.config.model.dropout_rate and not (
             self.settings.own_backbone and self.sampler().has_dropout
@@ -158,7 +162,9 @@ class Classifier(PictureRun[Prediction]):
 
         def answer(variables: Variables, pixels: jax.Array, samples: Sampled) -> Answer:
             measure = measurer(
-                [self.temperature], self.model.readout(variables), Answering(rule, self.model.good)
+                [self.temperature],
+                readout_of(self.model, variables),
+                Answering(rule, self.model.good),
             )
             (found,) = summarise_samples(samples, measure, finisher(rule))
             maps, reason = found.evidence.finer(), self.gates.reason_numbers(found, bound)

@@ -4,15 +4,14 @@ Such a network's own evidence is as coarse as its branches, and each place in it
 picture. The gradient times the input says which of the pixels there carry the answer.
 """
 
-from typing import cast
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from babn_jax.config import Data
-from babn_jax.models.abn import ABN, Outputs, Variables
+from babn_jax.models.abn import ABN, Variables
 from babn_jax.models.inputs import normalise
+from babn_jax.tasks.pictures.members import mean_outputs
 from babn_jax.xla.switch import is_accelerator
 
 _FADED = (
@@ -45,7 +44,7 @@ class Detail:
         self, variables: Variables, pixels: jax.Array, labels: jax.Array, grid: tuple[int, ...]
     ) -> jax.Array:
         def margin(inputs: jax.Array) -> jax.Array:
-            outputs, good = cast(Outputs, self._model.apply(variables, inputs)), self._model.good
+            outputs, good = mean_outputs(self._model, variables, inputs), self._model.good
             logits = outputs.perception_logits
             if outputs.attention_logits is not None:
                 logits += outputs.attention_logits

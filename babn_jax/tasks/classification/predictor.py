@@ -8,6 +8,7 @@ import numpy as np
 from babn_jax.config import Config
 from babn_jax.models.abn import ABN, Variables
 from babn_jax.tasks.pictures.forward import picture_sampler
+from babn_jax.tasks.pictures.members import readout_of
 from babn_jax.uncertainty.moments import summarise_samples
 from babn_jax.uncertainty.prediction import (
     Answering,
@@ -54,12 +55,12 @@ class Predictor:
     ) -> list[Prediction]:
         """Sample once, and return the answers at each of the temperatures."""
         measure = jax.device_put(
-            measurer(temperatures, self._model.readout(self._variables), self._how)
+            measurer(temperatures, readout_of(self._model, self._variables), self._how)
         )
         return self.sampler.summarise(images, seed, measure, self._finish)
 
     def from_samples(self, sampled: Sampled, temperatures: Temperatures) -> Prediction:
         """Answer from what `sampler.samples` returned."""
-        measure = measurer([temperatures], self._model.readout(self._variables), self._how)
+        measure = measurer([temperatures], readout_of(self._model, self._variables), self._how)
         (answers,) = summarise_samples(sampled, measure, self._finish)
         return jax.device_get(answers)

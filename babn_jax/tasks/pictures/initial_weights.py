@@ -21,6 +21,7 @@ from babn_jax.models.inputs import normalise, one_picture
 from babn_jax.runs.arrays import flatten
 from babn_jax.runs.folder import WEIGHTS, is_run, read_finished
 from babn_jax.runs.pretrained import find_pretrained
+from babn_jax.tasks.pictures.members import is_ensemble
 from babn_jax.tasks.pictures.parents import read_parent
 
 _SAMPLE_PIXELS = 2**19
@@ -86,10 +87,13 @@ def _stage(path: str) -> str:
 
 def _from_run(origin: str, class_names: tuple[str, ...]) -> _Source:
     parent = read_parent(Path(origin))
+    arrays = read_finished(Path(origin), WEIGHTS)
+    if is_ensemble(unflatten_dict(arrays, sep="/")):
+        raise BabnError(f"{origin} holds an ensemble. Start from one of its members.")
     same_classes = parent.class_names == class_names or parent.matches_by_order(class_names)
     if not same_classes:
         say("The classes differ from the starting run's, so both heads start afresh.")
-    return _Source(read_finished(Path(origin), WEIGHTS), has_heads=same_classes)
+    return _Source(arrays, has_heads=same_classes)
 
 
 def _from_file(origin: str, variables: Arrays, model: Model) -> _Source:

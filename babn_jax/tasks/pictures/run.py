@@ -1,5 +1,6 @@
 """What the runs on pictures share: the forward pass, and how pictures are cut into batches."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Generic, Protocol, TypeVar
@@ -17,6 +18,7 @@ from babn_jax.models.build import build_for_run
 from babn_jax.runs.folder import Settings
 from babn_jax.tasks.contract import Run
 from babn_jax.tasks.pictures.forward import image_forward
+from babn_jax.tasks.pictures.members import mean_outputs
 from babn_jax.tasks.pure import Answer, PureFunction
 from babn_jax.threads import one_ahead
 from babn_jax.uncertainty.evidence import Evidence
@@ -55,10 +57,11 @@ class PictureRun(Run, Generic[Answers]):
         Run.__init__(self, settings, variables)
         self.class_names = settings.class_names
         self.model = model or build_for_run(self.config, self.class_names)
-        self._forward = jax.jit(self.model.apply)
+        self._forward = jax.jit(functools.partial(mean_outputs, self.model))
 
     def forward(self, normalised: ArrayLike) -> Outputs:
-        """Run the network once in float32, with dropout off and no temperature.
+        """Run the network once in float32, with dropout off and no temperature. An ensemble
+        gives the mean of its members' outputs.
 
         Args:
             normalised: (N, H, W, 3), after `(pixels / 255 - config.data.mean) / config.data.std`.

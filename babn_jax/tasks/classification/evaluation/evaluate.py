@@ -14,20 +14,29 @@ from babn_jax.data.pictures.guesses import CHECKED, GUESS
 from babn_jax.data.pictures.lists import ListedGroups
 from babn_jax.data.pictures.reading import fit_all
 from babn_jax.process import describe_backend
+from babn_jax.runs.arrays import save_arrays
 from babn_jax.runs.audits import read_audits
-from babn_jax.runs.folder import PREDICTIONS, REPORT, read_seen
+from babn_jax.runs.folder import PER_IMAGE, PREDICTIONS, REPORT, read_seen
 from babn_jax.runs.outputs import write_answers
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.decisions import ANSWER_COLUMNS, answer_rows
 from babn_jax.tasks.classification.evaluation import probes
 from babn_jax.tasks.classification.evaluation.galleries import galleries
 from babn_jax.tasks.classification.evaluation.report import shows_top5, write_classification_report
-from babn_jax.tasks.classification.evaluation.scores import Answers, score, score_unfamiliar
+from babn_jax.tasks.classification.evaluation.scores import (
+    Answers,
+    per_image,
+    score,
+    score_unfamiliar,
+    source_digest,
+)
 from babn_jax.tasks.contract import EvalRequest, Results
 from babn_jax.tasks.pictures.examples import evaluation_examples, listed_groups, unlabelled_images
 from babn_jax.tasks.pictures.masks import describe_masks, match_masks, read_masks, score_masks
 from babn_jax.uncertainty.prediction import UNCALIBRATED
 from babn_jax.xla.ahead import warm_up
+
+_TO_COMPILE = 5  # images, more than an accelerator's small program takes
 
 
 def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
@@ -51,8 +60,10 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
         other, _ = _answer(run, strangers, num_samples, "Unfamiliar images")
     if jax.process_index() > 0:
         return results
-    if other:
-        results["unfamiliar"] = score_unfamiliar(run, answers, other)
+    if other and ood:
+        results["unfamiliar"] = score_unfamiliar(run, answers, other) | {
+            "source": source_digest(ood)
+        }
     if num_samples != run.config.predict.samples:
         notes.append(
             f"The error bound and the conformal sets hold for T = {run.config.predict.samples}, not {num_samples}."
@@ -72,10 +83,11 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     }
     results["data_fingerprint"] = examples.fingerprint()[:16]
     _write_predictions(run, examples, answers, listed_groups(run, source), out / PREDICTIONS)
+    save_arrays(out / PER_IMAGE, per_image(run, answers, examples.targets, other))
     shown = galleries(run, final, examples, num_samples)
     write_classification_report(out / REPORT, workdir.resolve().name, results, shown)
     results["seconds"] = {
-        "sampling": round(sampling_seconds, 1),
+        "sampling": round(sampling_seconds, 3),
         "all": round(time.monotonic() - began, 1),
     }
     _show(results)
@@ -123,12 +135,14 @@ def _answer(
     without_mirror: Classifier | None = None,
 ) -> tuple[Answers, float]:
     """Return the answers, and the seconds spent sampling. Several hosts share the images."""
-    count, hosts, began = len(images), jax.process_count(), time.monotonic()
+    count, hosts = len(images), jax.process_count()
     if hosts > 1:
         images = images[
             np.resize(np.arange(count), (hosts, -(-count // hosts)))[jax.process_index()]
         ]
     temperatures = [run.temperature, UNCALIBRATED]
+    run.predict_at_each(images[:_TO_COMPILE], temperatures, "", num_samples)
+    began = time.monotonic()
     calibrated, uncalibrated = run.predict_at_each(images, temperatures, title, num_samples)
     seconds = time.monotonic() - began
     answers = Answers(calibrated, uncalibrated, run.predict_without_dropout(images))

@@ -9,6 +9,7 @@ from babn_jax.tasks.contract import Results
 from babn_jax.tasks.pictures.cards import Card
 
 _MAX_CLASS_ROWS = 200
+DIFFERENCES = "Under a figure stands its difference from the first run, with a paired 95% interval."
 
 
 def shows_top5(results: Results) -> bool:
@@ -44,7 +45,9 @@ def write_classification_report(
     )
 
 
-def write_comparison(path: Path, runs: dict[str, Results]) -> None:
+def write_comparison(
+    path: Path, runs: dict[str, Results], header: list[str], rows: list[list[str]]
+) -> None:
     # Numbers stand for the runs in the charts, whose font lacks most scripts.
     curves = {
         f"run {number}, {score}": results["selective"][score]["curve"]
@@ -56,6 +59,9 @@ def write_comparison(path: Path, runs: dict[str, Results]) -> None:
         "comparison.html",
         title="Runs side by side",
         runs=runs,
+        header=header,
+        rows=rows,
+        differences=DIFFERENCES,
         top5=all(map(shows_top5, runs.values())),
         charts=_selective_charts(curves),
     )

@@ -1,11 +1,15 @@
 """Everything that an evaluation derives from one set of samples, as plain JSON values."""
 
 import collections
+import hashlib
+import os
 from typing import NamedTuple
 
 import numpy as np
 
 from babn_jax import metrics
+from babn_jax.data.sources import absolute
+from babn_jax.models.contract import Arrays
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.statement import statement
 from babn_jax.tasks.contract import Results
@@ -18,7 +22,8 @@ COVERAGES = (0.9, 0.95)
 _CURVE_POINTS = 40
 _MAX_IN_MATRIX = 30  # classes
 _SET_THE_QUANTILE = "not measured, because these images set the sets' threshold"
-_DROPOUT_OFF = "dropout-off confidence"
+_DROPOUT_OFF, SAMPLED_CONFIDENCE = "dropout-off confidence", "MC confidence"
+GATE = "feature distance"
 
 
 class Answers(NamedTuple):
@@ -69,16 +74,36 @@ def doubts(sampled: Prediction, dropout_off: Prediction) -> dict[str, np.ndarray
     """The uncertainty scores. Confidence enters as one minus itself, so that higher is less sure."""
     return {
         _DROPOUT_OFF: 1 - dropout_off.perception_probs.max(axis=1).astype(np.float64),
-        "MC confidence": 1 - sampled.confidence.astype(np.float64),
+        SAMPLED_CONFIDENCE: 1 - sampled.confidence.astype(np.float64),
         "entropy": sampled.entropy,
         "mutual information": sampled.epistemic,
     }
 
 
+def per_image(
+    run: Classifier, answers: Answers, labels: np.ndarray, other: Answers | None
+) -> Arrays:
+    """What `compare` needs for paired intervals."""
+    final = answers.calibrated
+    true = final.probs[np.arange(len(labels)), labels].astype(np.float64)
+    arrays = {
+        "correct": final.label == labels,
+        "nll": -np.log(true.clip(np.finfo(np.float32).tiny)),
+        "doubt": doubts(final, answers.dropout_off)[SAMPLED_CONFIDENCE],
+        "distance": run.gates.distance(final),
+    }
+    return arrays | ({"unfamiliar_distance": run.gates.distance(other.calibrated)} if other else {})
+
+
+def source_digest(source: str) -> str:
+    """It tells two sources apart, and puts no path into a file that may be published."""
+    return hashlib.sha256(os.fsencode(absolute(source))).hexdigest()[:16]
+
+
 def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> Results:
     def scores(answers: Answers) -> dict[str, np.ndarray]:
         distance = run.gates.distance(answers.calibrated)
-        extra = {} if np.isnan(distance).all() else {"feature distance": distance}
+        extra = {} if np.isnan(distance).all() else {GATE: distance}
         return doubts(answers.calibrated, answers.dropout_off) | extra
 
     pairs = zip(scores(familiar).items(), scores(other).values(), strict=True)
