@@ -26,6 +26,7 @@ from babn_jax.uncertainty.prediction import UNCALIBRATED, Sampled
 from babn_jax.uncertainty.sampling import monte_carlo
 from babn_jax.xla.arithmetic import Arithmetic
 from babn_jax.xla.precision import choose_arithmetic
+from babn_jax.xla.timing import best_seconds
 
 _MAX_VMAP_PASSES = 2000  # on a CPU; beyond it plain vmap would exhaust the memory
 
@@ -33,16 +34,6 @@ _MAX_VMAP_PASSES = 2000  # on a CPU; beyond it plain vmap would exhaust the memo
 class _Method(NamedTuple):
     call: Callable[[], object]
     memory: Callable[[], int]
-
-
-def best_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
-    """The shortest of at least two warm calls."""
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        began = time.perf_counter()
-        jax.block_until_ready(call())
-        times.append(time.perf_counter() - began)
-    return min(times)
 
 
 def bench(

@@ -24,7 +24,6 @@ from flax.traverse_util import unflatten_dict
 from safetensors.numpy import save_file
 
 import babn_jax as babn
-from babn_jax.bench import best_seconds
 from babn_jax.console import show_table
 from babn_jax.data.examples import Examples
 from babn_jax.models.inputs import normalise
@@ -37,6 +36,7 @@ from babn_jax.tasks.pictures.job import picture_job
 from babn_jax.training.devices import replicate
 from babn_jax.xla.cores import usable_cores
 from babn_jax.xla.memory import HUGE_PAGES
+from babn_jax.xla.timing import best_seconds
 
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "resnet20": ("abn_resnet", {"model.depth": 20}),

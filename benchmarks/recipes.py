@@ -42,41 +42,31 @@ from babn_jax.uncertainty.branches import RULES
 from babn_jax.xla.arithmetic import Arithmetic
 
 
-class Varied(shallow.Group):
-    """A group with more pairs, or with dropout after every convolution."""
-
-    pairs: int = 1
-    every_layer: bool = False
+class Dropping(shallow.Group):
+    """A group with dropout after every convolution."""
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        def conv(x: jax.Array, drops: bool, pool: bool = False) -> jax.Array:
+        def conv(x: jax.Array, pool: bool = False) -> jax.Array:
             layer = Conv(self.features, 3, max_pool=pool, kernel_init=shallow.partial_identity)
-            x = nn.silu(layer(x, mode))
-            return self.dropout(x, mode) if drops else x
+            return self.dropout(nn.silu(layer(x, mode)), mode)
 
-        x = conv(x, self.every_layer, self.pool == "halve")
-        for _ in range(self.pairs):
-            y = mode.arithmetic.max_pool_2x2(x) if self.pool == "pair_only" else x
-            y = conv(conv(y, True), self.every_layer)
-            x += shallow.enlarge(y, x.shape) if self.pool == "pair_only" else y
-        return x
+        x = conv(x, self.pool == "halve")
+        if self.pool == "pair_only":
+            return x + shallow.enlarge(conv(conv(mode.arithmetic.max_pool_2x2(x))), x.shape)
+        return x + conv(conv(x))
 
 
-def varied(pooling: str = "max", **changes: Any) -> dict[str, Any]:
-    def stages(model: Model, *dropouts: Dropout) -> Stages:
-        trunk, *branches = shallow.stages(model, *dropouts)
-        stem, *groups = trunk.blocks
-        *groups, attention, perception = (
-            Varied(each.features, each.dropout, each.pool, **changes)
-            for each in (*groups, *branches)
-        )
-        return Stages(Chain([stem, *groups]), attention, perception)
-
-    backbone = dataclasses.replace(shallow.BACKBONE, name="varied", stages=stages, pooling=pooling)
-    return {"model.backbone": backbone}
+def dropping_stages(model: Model, *dropouts: Dropout) -> Stages:
+    trunk, *branches = shallow.stages(model, *dropouts)
+    stem, *groups = trunk.blocks
+    *groups, attention, perception = (
+        Dropping(each.features, each.dropout, each.pool) for each in (*groups, *branches)
+    )
+    return Stages(Chain([stem, *groups]), attention, perception)
 
 
+DROPPING = dataclasses.replace(shallow.BACKBONE, name="dropping", stages=dropping_stages)
 SHORT = {
     "model.widths": (64, 256, 384, 384),
     "model.whitening_floor": 5e-4,
@@ -117,11 +107,15 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "warp": NOISY | {"train.warp": 0.25},
     "mixed": MIXED,
     "mixed_slower": MIXED | {"train.learning_rate": 0.11},
-    "mixed_deeper": MIXED | varied(pairs=2),
-    "mixed_mean_pool": MIXED | varied("mean"),
+    "mixed_deeper": MIXED | {"model.pairs": 2},
     "mixed_channels": MIXED
-    | varied(every_layer=True)
-    | {"model.dropout_sites": "everywhere", "model.dropout_unit": "channel"},
+    | {
+        "model.backbone": DROPPING,
+        "model.dropout_sites": "everywhere",
+        "model.dropout_unit": "channel",
+    },
+    "mixed_25": MIXED | {"train.epochs": 25},
+    "mixed_100": MIXED | {"train.epochs": 100},
 }
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import babn_jax as babn
-from babn_jax.bench import best_seconds
 from babn_jax.console import show_table
+from babn_jax.xla.timing import best_seconds
 
 PEERS = {
     **{f"PyTorch, the trunk alone, batch {size}": f"trunk {size}" for size in (1, 4, 8)},

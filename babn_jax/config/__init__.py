@@ -22,6 +22,7 @@ BACKBONE_SETTINGS = (
     "width",
     "widths",
     "pooled_attention",
+    "pairs",
     "whitening_floor",
     "members",
     "activation",

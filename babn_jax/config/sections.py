@@ -75,6 +75,8 @@ class Model(Section):
     """Whether the network has an attention branch. Without one it is the plain backbone."""
     pooled_attention: bool = False
     """Run most of the attention stage at half the height and width, which is cheaper."""
+    pairs: Annotated[int, Field(ge=1, le=16)] = 1
+    """The residual pairs of convolutions in each group of the shallow backbone."""
     whitening_floor: PositiveFloat = 5e-4
     """Added to each variance in the whitening stem. More gives less weight to the finest detail."""
     dropout_rate: Share = 0.3

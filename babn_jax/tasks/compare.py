@@ -1,6 +1,7 @@
 """Setting several runs side by side."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,11 +9,16 @@ from babn_jax.console import say, show_table
 from babn_jax.errors import BabnError, some
 from babn_jax.models.contract import Architecture
 from babn_jax.runs.arrays import load_arrays
-from babn_jax.runs.folder import METRICS, PER_IMAGE, read_settings
-from babn_jax.tasks.classification.evaluation.comparison import Scored, comparison_table
+from babn_jax.runs.folder import METRICS, PER_IMAGE, WEIGHTS, read_settings
+from babn_jax.tasks.classification.evaluation.comparison import (
+    Scored,
+    comparison_table,
+    seconds_an_image,
+)
 from babn_jax.tasks.classification.evaluation.report import DIFFERENCES, write_comparison
 from babn_jax.tasks.classification.evaluation.scores import source_digest
 from babn_jax.tasks.evaluate import evaluate
+from babn_jax.tasks.loading import load_classifier
 
 
 def compare(
@@ -21,7 +27,7 @@ def compare(
     backbones: Mapping[Path, Architecture | None],
     ood: str | None = None,
 ) -> None:
-    """`backbones` and `ood` are for the runs that have yet to be evaluated."""
+    """`backbones` has the user's own. `ood` is for the runs that have yet to be evaluated."""
     if out.suffix.lower() != ".html":
         raise BabnError(f"--out names the page to write, such as comparison.html, not {out}.")
     if tables := [folder for folder in workdirs if read_settings(folder).config.is_regression]:
@@ -32,7 +38,7 @@ def compare(
     for folder in workdirs:
         if not (folder / METRICS).exists():
             evaluate(folder, ood=ood, backbone=backbones.get(folder))
-        scored = _read(folder)
+        scored = _read(folder, backbones.get(folder))
         if ood and scored.results.get("unfamiliar", {}).get("source") != source_digest(ood):
             raise BabnError(f"{folder} was scored without that --ood. Run babn eval on it again.")
         runs[str(folder) + " (with the mirror)" * ("without_mirror" in scored.results)] = scored
@@ -50,10 +56,13 @@ def compare(
     say(f"Report: {out}")
 
 
-def _read(folder: Path) -> Scored:
+def _read(folder: Path, backbone: Architecture | None) -> Scored:
     try:
         results = json.loads((folder / METRICS).read_bytes())
     except json.JSONDecodeError as error:
         raise BabnError(f"{folder / METRICS} is damaged. Run babn eval again.") from error
-    path = folder / PER_IMAGE
-    return Scored(results, load_arrays(path, " Run babn eval again.") if path.exists() else {})
+    path, seconds = folder / PER_IMAGE, math.nan
+    if (folder / WEIGHTS).exists() and (backbone or not read_settings(folder).own_backbone):
+        seconds = seconds_an_image(load_classifier(folder, "compare", backbone), results["samples"])
+    per_image = load_arrays(path, " Run babn eval again.") if path.exists() else {}
+    return Scored(results, per_image, seconds)

@@ -1,5 +1,6 @@
 """A wide, shallow backbone that learns most of what it can in ten epochs."""
 
+import functools
 from collections.abc import Callable
 from typing import Literal
 
@@ -42,7 +43,7 @@ def whitening_kernel(images: np.ndarray, floor: float) -> np.ndarray:
 
 
 class Group(nn.Module):
-    """A convolution, an optional 2x2 max pool, and a residual pair of convolutions.
+    """A convolution, an optional 2x2 max pool, and residual pairs of convolutions.
 
     With "pair_only" the output keeps its size, and the pair, which is most of the cost, sees twice
     as far for a quarter of the work.
@@ -51,6 +52,7 @@ class Group(nn.Module):
     features: int
     dropout: Dropout
     pool: Literal["none", "pair_only", "halve"] = "halve"
+    pairs: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
@@ -58,12 +60,12 @@ class Group(nn.Module):
             layer = Conv(self.features, 3, max_pool=pool, kernel_init=partial_identity, name=name)
             return nn.silu(layer(x, mode))
 
-        def pair(x: jax.Array) -> jax.Array:
-            return conv(self.dropout(conv(x, "conv2"), mode), "conv3")
-
         x = conv(x, "conv1", pool=self.pool == "halve")
-        halve = mode.arithmetic.max_pool_2x2
-        return x + (enlarge(pair(halve(x)), x.shape) if self.pool == "pair_only" else pair(x))
+        for first in range(2, 2 * self.pairs + 1, 2):
+            y = mode.arithmetic.max_pool_2x2(x) if self.pool == "pair_only" else x
+            y = conv(self.dropout(conv(y, f"conv{first}"), mode), f"conv{first + 1}")
+            x += enlarge(y, x.shape) if self.pool == "pair_only" else y
+        return x
 
 
 def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Stages:
@@ -71,10 +73,11 @@ def stages(model: Model, trunk_dropout: Dropout, branch_dropout: Dropout) -> Sta
     if len(model.widths) < 3:
         raise ValueError("widths needs at least three numbers: trunk, attention, perception")
     *trunk, attention, perception = model.widths
+    group = functools.partial(Group, pairs=model.pairs)
     return Stages(
-        Chain([WhiteningStem(), *(Group(width, trunk_dropout) for width in trunk)]),
-        Group(attention, branch_dropout, "pair_only" if model.pooled_attention else "none"),
-        Group(perception, branch_dropout),
+        Chain([WhiteningStem(), *(group(width, trunk_dropout) for width in trunk)]),
+        group(attention, branch_dropout, "pair_only" if model.pooled_attention else "none"),
+        group(perception, branch_dropout),
     )
 
 
@@ -102,7 +105,7 @@ def partial_identity(
 BACKBONE = Backbone(
     "shallow",
     stages,
-    settings=("widths", "pooled_attention", "whitening_floor"),
+    settings=("widths", "pooled_attention", "pairs", "whitening_floor"),
     adjust_weights=_fit_whitening,
     pooling="max",
 )

@@ -8,14 +8,28 @@ from babn_jax import metrics
 from babn_jax.metrics.classification import Interval
 from babn_jax.metrics.paired import bootstrap_interval
 from babn_jax.models.contract import Arrays
+from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.tasks.classification.evaluation.report import shows_top5
 from babn_jax.tasks.classification.evaluation.scores import GATE, SAMPLED_CONFIDENCE
 from babn_jax.tasks.contract import Results
+from babn_jax.xla.timing import best_seconds
 
 
 class Scored(NamedTuple):
     results: Results
     per_image: Arrays  # empty where an earlier release scored the run
+    seconds: float  # for an image; NaN where the run cannot be opened
+
+
+def seconds_an_image(run: Classifier, num_samples: int) -> float:
+    """On this machine, once compiled, with all its devices busy."""
+    predictor = run.predictor(num_samples)
+    sampler = predictor.sampler
+    count = run.batch_size(sampler) if sampler.queues else sampler.tile * sampler.workers
+    pixels = np.random.default_rng(0).integers(
+        0, 256, (count, *run.config.data.input_shape), np.uint8
+    )
+    return best_seconds(lambda: predictor(pixels, 0, run.temperature), 0.5) / count
 
 
 def comparison_table(runs: dict[str, Scored]) -> tuple[list[str], list[list[str]]]:
@@ -25,6 +39,7 @@ def comparison_table(runs: dict[str, Scored]) -> tuple[list[str], list[list[str]
     lacking = {
         "top-5 %": not all(map(shows_top5, everyone)),
         "unfamiliar, AUROC": len(sources) > 1 or None in sources,
+        "ms an image": any(np.isnan(each.seconds) for each in runs.values()),
     }
     rows = [
         {"run": name} | _cells(run, None if run is first else first) for name, run in runs.items()
@@ -51,7 +66,7 @@ def _cells(run: Scored, first: Scored | None) -> dict[str, str]:
         "ECE": cell("ece", results["ece"], 3),
         "AURC": cell("aurc", results["selective"][SAMPLED_CONFIDENCE]["aurc"], 4),
         "unfamiliar, AUROC": cell("auroc", gate["auroc"], 3) if gate else "",
-        "ms an image": f"{1000 * results['seconds']['sampling'] / results['count']:.3g}",
+        "ms an image": f"{1000 * run.seconds:.3g}",
     }
 
 

@@ -36,8 +36,6 @@ from babn_jax.tasks.pictures.masks import describe_masks, match_masks, read_mask
 from babn_jax.uncertainty.prediction import UNCALIBRATED
 from babn_jax.xla.ahead import warm_up
 
-_TO_COMPILE = 5  # images, more than an accelerator's small program takes
-
 
 def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     workdir, source, num_samples, out, ood, mask_folder = request
@@ -87,7 +85,7 @@ def evaluate_classifier(run: Classifier, request: EvalRequest) -> Results:
     shown = galleries(run, final, examples, num_samples)
     write_classification_report(out / REPORT, workdir.resolve().name, results, shown)
     results["seconds"] = {
-        "sampling": round(sampling_seconds, 3),
+        "sampling": round(sampling_seconds, 1),
         "all": round(time.monotonic() - began, 1),
     }
     _show(results)
@@ -135,14 +133,12 @@ def _answer(
     without_mirror: Classifier | None = None,
 ) -> tuple[Answers, float]:
     """Return the answers, and the seconds spent sampling. Several hosts share the images."""
-    count, hosts = len(images), jax.process_count()
+    count, hosts, began = len(images), jax.process_count(), time.monotonic()
     if hosts > 1:
         images = images[
             np.resize(np.arange(count), (hosts, -(-count // hosts)))[jax.process_index()]
         ]
     temperatures = [run.temperature, UNCALIBRATED]
-    run.predict_at_each(images[:_TO_COMPILE], temperatures, "", num_samples)
-    began = time.monotonic()
     calibrated, uncalibrated = run.predict_at_each(images, temperatures, title, num_samples)
     seconds = time.monotonic() - began
     answers = Answers(calibrated, uncalibrated, run.predict_without_dropout(images))
