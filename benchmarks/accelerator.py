@@ -32,23 +32,12 @@ COLUMNS = [
 ]
 RUNS = {
     "abn_strong": ["--config=abn_strong"],
-    # This and abn_strong_huge are untuned steps towards 83% and an NLL of 0.60.
     "abn_strong_large": [
         "--config=abn_strong",
         "--config.model.widths=(128,512,768,768)",
-        "--config.train.epochs=100",
-        "--config.train.learning_rate=0.1",
     ],
     "abn_fast": ["--config=abn_fast"],
     "abn_resnet": ["--config=abn_resnet"],
-    "abn_strong_huge": [
-        "--config=abn_strong",
-        "--config.model.widths=(256,768,1024,1024)",
-        "--config.model.dropout_sites=everywhere",
-        "--config.train.epochs=250",
-        "--config.train.learning_rate=0.07",
-        "--config.train.cutout=14",
-    ],
 }
 
 

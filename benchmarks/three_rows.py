@@ -6,9 +6,10 @@ The default is ResNet-20 with the paper's dropout, for two epochs of a short rec
 the folder go to `babn train`.
 """
 
-import subprocess
 import sys
 from pathlib import Path
+
+from methods import babn
 
 SHORT = [
     "--config=abn_fast",
@@ -22,18 +23,19 @@ SHORT = [
     "--config.train.resolutions=()",
     "--config.train.precision=auto",
     "--config.data.certification=0.02",
-    "--config.predict.samples=10",
+    "--config.train.noise=0",
 ]
+AS_IN_THE_PAPER = ["--config.train.positive_map=False", "--config.predict.rule=entropy"]
 ROWS = {
     "resnet": ["--config.model.attention=False", "--config.model.dropout_rate=0"],
-    "abn": ["--config.model.dropout_rate=0"],
-    "bayesian_abn": [],
+    "abn": [*AS_IN_THE_PAPER, "--config.model.dropout_rate=0"],
+    "bayesian_abn": AS_IN_THE_PAPER,
 }
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         sys.exit(__doc__)
-    folder, babn = Path(sys.argv[1]), Path(sys.executable).with_name("babn")
+    folder = Path(sys.argv[1])
     commands = [
         ["train", *SHORT, *sys.argv[2:], *flags, "--workdir", folder / name]
         for name, flags in ROWS.items()
@@ -42,5 +44,4 @@ if __name__ == "__main__":
         ["compare", *(folder / name for name in ROWS), "--out", folder / "comparison.html"]
     )
     for command in commands:
-        if status := subprocess.call([babn, *command]):
-            sys.exit(status)
+        babn(*command)

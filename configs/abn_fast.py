@@ -5,7 +5,7 @@
 docs/results.md has its time and scores.
 """
 
-from babn_jax.config import Config, Data, Model, Train
+from babn_jax.config import Config, Data, Model, Predict, Train
 
 config = Config(
     model=Model(
@@ -29,4 +29,5 @@ config = Config(
         resolutions=(16, 24, 24, 32, 32),
         precision="bfloat16",
     ),
+    predict=Predict(samples=10, rule="mean"),
 )

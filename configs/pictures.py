@@ -42,5 +42,5 @@ config = Config(
         shrink=0.2,
         flip="none",
     ),
-    predict=Predict(rule="mean"),
+    predict=Predict(rule="mean", familiar_share=0.87),
 )

@@ -55,6 +55,7 @@ DEPENDENTS = {
         "train.mixup",
         "train.cutmix",
         "predict.rule",
+        "predict.familiar_share",
     ),
     "model.frozen_trunk": ("train.views", "train.mixup", "train.cutmix"),
     "train.epochs": ("train.steps",),

@@ -150,6 +150,7 @@ class ABN(nn.Module):
             self.num_classes, precision="highest", kernel_init=torch_linear, name="classifier"
         )
         pooled = getattr(perceived, self.pooling)(axis=(1, 2))
+        self.record("last_features", pooled)
         return Outputs(attention_logits, classifier(pooled), attention_map)
 
     def record(self, name: str, value: jax.Array) -> None:
@@ -174,6 +175,7 @@ class Inner(NamedTuple):
     """What a forward pass computes on its way."""
 
     features: jax.Array  # (N, C), a summary of the trunk's output
+    last_features: jax.Array  # (N, C), in which the classes lie apart
     evidence: jax.Array  # (N, h, w, C), which `ABN.readout` turns into a map for each class
     novelty: jax.Array | None  # (N,), of the most novel patch, for a model that judges patches
 
@@ -183,9 +185,10 @@ def outputs_and_inner(
 ) -> tuple[Outputs, Inner]:
     """Run in evaluation mode."""
     outputs, seen = model.apply(variables, inputs, arithmetic=arithmetic, mutable="intermediates")
-    (features,), (evidence,) = (seen["intermediates"][name] for name in ("trunk_mean", "evidence"))
-    (novelty,) = seen["intermediates"].get("novelty", [None])
-    return cast(Outputs, outputs), Inner(features, evidence, novelty)
+    names = "trunk_mean", "last_features", "evidence", "novelty"
+    return cast(Outputs, outputs), Inner._make(
+        seen["intermediates"].get(name, [None])[0] for name in names
+    )
 
 
 def parameter_roles(

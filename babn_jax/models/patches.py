@@ -51,6 +51,7 @@ class PatchABN(ABN):
         )
         patches, summary = _standardised(features, statistics)
         self.record("trunk_mean", features.summary)
+        self.record("last_features", features.summary)
         classifier = nn.Dense(
             self.num_classes, precision="highest", kernel_init=torch_linear, name="classifier"
         )

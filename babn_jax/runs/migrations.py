@@ -17,6 +17,7 @@ NEW_SETTINGS = {
         "predict.distance_variance",
         "train.positive_map",
         "train.noise",
+        "predict.familiar_share",
     ),
 }
 """For each format, its new settings whose default is not what the format before it did."""

@@ -1,6 +1,7 @@
 """How far an input's features lie from those of the training data.
 
-Dropout barely notices a blank frame or another camera. The Mahalanobis distance does.
+Dropout barely notices a blank frame or another camera. The Mahalanobis distance does. It misses
+a new class that is photographed in the same way, which the distance to the nearest example finds.
 """
 
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from babn_jax.uncertainty.arrays import library, precise
+
+_ROWS_AT_ONCE = 1024
 
 
 class Familiarity(NamedTuple):
@@ -19,6 +22,22 @@ class Familiarity(NamedTuple):
         # einsum, not BLAS: its result for a row does not depend on the other rows.
         white = library(features).einsum("nd,de->ne", precise(features) - self.mean, self.whitening)
         return (white**2).mean(axis=1) ** 0.5
+
+
+def nearest_distance(known: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """One minus the cosine of each row of `features` with the most similar row of `known`.
+
+    >>> nearest_distance(np.array([[2.0, 0], [0, -1]]), np.array([[3.0, 4]])).round(3).tolist()
+    [0.4]
+    """
+    known, features = (_unit(precise(each)) for each in (known, features))
+    starts = range(0, max(1, len(features)), _ROWS_AT_ONCE)
+    cosines = [(features[start : start + _ROWS_AT_ONCE] @ known.T).max(axis=1) for start in starts]
+    return 1 - library(features).concatenate(cosines)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / ((rows**2).sum(axis=1, keepdims=True) + 1e-20) ** 0.5
 
 
 def fit_familiarity(features: np.ndarray) -> Familiarity:

@@ -7,7 +7,7 @@ import numpy as np
 
 from babn_jax.errors import BabnError
 from babn_jax.trust.error_bound import Ask, Bound, Certifier
-from babn_jax.trust.familiarity import Familiarity
+from babn_jax.trust.familiarity import Familiarity, nearest_distance
 from babn_jax.trust.held_out import HeldOut, read_held_out
 from babn_jax.uncertainty.arrays import library, precise
 from babn_jax.uncertainty.prediction import Prediction
@@ -49,10 +49,30 @@ class Gates:
         familiarity = Familiarity(self.stored["feature_mean"], self.stored["feature_whitening"])
         return familiarity.distance(prediction.features)
 
+    def signs_of_a_new_class(self, prediction: Prediction) -> np.ndarray:
+        """(N, 2): the distance to the nearest training image, and the entropy."""
+        nearest = nearest_distance(self.stored["known_features"], prediction.last_features)
+        return library(nearest).stack([nearest, precise(prediction.entropy)], axis=1)
+
+    def strangeness(self, prediction: Prediction) -> np.ndarray:
+        """Above 1, an image is unfamiliar. Without a calibration part it is NaN.
+
+        Among images that are taken alike, new classes have no larger `distance`, so it counts only
+        beyond its limit. Before format 3, a run had no other score.
+        """
+        far = self.distance(prediction) / self.stored.get("max_distance", np.nan)
+        if "new_class_weights" not in self.stored:
+            return far
+        new = (self.signs_of_a_new_class(prediction) * self.stored["new_class_weights"][None]).sum(
+            1
+        )
+        xp = library(new)
+        return xp.where(far <= 1, new, xp.maximum(far, new))
+
     def unfamiliar(self, prediction: Prediction) -> np.ndarray:
         if "max_distance" not in self.stored:
             return np.zeros(len(prediction.label), bool)
-        return ~(self.distance(prediction) <= self.stored["max_distance"])  # NaN is unfamiliar too
+        return ~(self.strangeness(prediction) <= 1)  # NaN is unfamiliar too
 
     def doubt(self, prediction: Prediction) -> np.ndarray:
         """From 0 to 1: one minus the confidence, unless the model judges patches.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +52,8 @@ class Prediction(NamedTuple):
     """(N,), for a transformer: how far the most unusual patch lies from the training patches."""
     off_scale: np.ndarray | None = None
     """(N,), whether the picture's values do not fit the run's scale, which sends it to review."""
+    last_features: Any = None
+    """(N, C), the mean of what the classifier reads, or a transformer's class token."""
 
     @property
     def evidence_map(self) -> np.ndarray:
@@ -101,6 +103,7 @@ class Sampled(NamedTuple):
     features: jax.Array
     evidence: jax.Array | None  # None where no map is wanted
     novelty: jax.Array | None = None
+    last_features: Any = None
 
 
 Members = Sampled | list[Sampled]
@@ -146,6 +149,7 @@ class _Measured(NamedTuple):
         jax.Array | None
     )  # (..., h, w, 1), or one for each class until the answer is known
     novelty: jax.Array | None
+    last_features: jax.Array
 
 
 def measurer(
@@ -188,7 +192,14 @@ def _measure(
         for of_attention, of_perception in temperatures
     ]
     maps = None if sampled.evidence is None else _maps(how, sampled.evidence, readout, branches[0])
-    return _Measured(branches, sampled.attention_map, sampled.features, maps, sampled.novelty)
+    return _Measured(
+        branches,
+        sampled.attention_map,
+        sampled.features,
+        maps,
+        sampled.novelty,
+        sampled.last_features,
+    )
 
 
 def _maps(how: Answering, seen: jax.Array, readout: jax.Array, branches: _Branches) -> jax.Array:
@@ -231,6 +242,7 @@ def _answer(rule: str, branches: _Branches, moments: Moments[_Measured]) -> Pred
         "attention_probs": attention and attention.probs,
         "perception_probs": perception.probs,
         "features": moments.mean.features,
+        "last_features": moments.mean.last_features,
         "novelty": moments.mean.novelty,
         "evidence": Evidence(evidence_map, jax.tree.map(jnp.sqrt, evidence_variance)),
     }

@@ -18,7 +18,8 @@ from babn_jax.uncertainty.masks import MAX_BLOCK
 from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, each_member, pooled
 from babn_jax.uncertainty.sampler import join
 
-_FAMILIAR_SHARE = 0.95  # of the calibration images pass the gate for unfamiliar ones
+_NEAR_SHARE = 0.99  # of the calibration images are within the limit of the Mahalanobis distance
+_WEIGHT_OF_NEAREST = 0.25  # beside the entropy. In a transformer it counts alone.
 _MAX_FEATURE_IMAGES = 2000
 _MAX_CALIBRATION_IMAGES = 5000
 
@@ -65,7 +66,9 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
         join([predictor.from_samples(batch, temperatures) for batch in each]) for each in samples
     ]
     distances = np.concatenate([as_model(n).gates.distance(answers[n]) for n in numbers])
-    shared["max_distance"] = np.asarray(np.quantile(distances, _FAMILIAR_SHARE))
+    shared["max_distance"] = np.asarray(np.quantile(distances, _NEAR_SHARE))
+    signs = np.concatenate([as_model(n).gates.signs_of_a_new_class(answers[n]) for n in numbers])
+    shared["new_class_weights"] = _fit_weights(run, signs)
     shared["reference_scores"] = np.concatenate(
         [as_model(n).gates.scores(answers[n]) for n in numbers]
     )
@@ -91,6 +94,7 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
     answers = run.predict_without_dropout(examples.inputs)
     familiarity = fit_familiarity(answers.features)
     stored = {"feature_mean": familiarity.mean, "feature_whitening": familiarity.whitening}
+    stored["known_features"] = answers.last_features
     if answers.novelty is None:
         return stored
     sizes, usual = np.bincount(all_labels), run.model.good
@@ -101,6 +105,13 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
         "usual_class": np.asarray(usual),
         "usual_novelty": np.asarray(np.median(novelty)),
     }
+
+
+def _fit_weights(run: Classifier, signs: np.ndarray) -> np.ndarray:
+    """Scale the signs of a new class so that their sum passes 1 for the share that may be unfamiliar."""
+    share = 1.0 if run.model.light_branches else _WEIGHT_OF_NEAREST
+    weights = np.array([share, 1 - share]) / signs.std(axis=0).clip(1e-6)
+    return weights / max(np.quantile(signs @ weights, run.config.predict.familiar_share), 1e-6)
 
 
 def _samples_to_keep(run: Classifier) -> int:

@@ -91,13 +91,16 @@ def _by_each_member(
         )
         model = model.clone(takes_features=True)
     answers = [_by_one(model, member, inputs, arithmetic) for member in members]
-    features = jnp.concatenate([each.features for each in answers], axis=1)
+    side_by_side: dict[str, Any] = {
+        name: jnp.concatenate([getattr(each, name) for each in answers], axis=1)
+        for name in ("features", "last_features")
+    }
 
     def by_class(evidence: Any, member: Variables) -> jax.Array:
         return jnp.dot(evidence, model.readout(member), precision="highest")
 
     return [
-        each._replace(features=features, evidence=by_class(each.evidence, member))
+        each._replace(**side_by_side, evidence=by_class(each.evidence, member))
         for each, member in zip(answers, members, strict=True)
     ]
 

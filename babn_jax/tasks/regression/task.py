@@ -22,7 +22,7 @@ _FOR_PICTURES = {
     "data": "certification find_groups good image_size tiles fit crop mean std pixel_scale",
     "train": "head_learning_rate label_smoothing positive_map balance_classes precision "
     "member shift shrink views zoom jitter warp mixup cutmix noise cutout padding flip resolutions",
-    "predict": "rule mirror max_error max_miss precision",
+    "predict": "rule mirror familiar_share max_error max_miss precision",
 }
 
 

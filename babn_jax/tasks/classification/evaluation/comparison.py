@@ -78,7 +78,7 @@ def _differences(run: Scored, first: Scored) -> dict[str, Interval]:
         return metrics.aurc(of["doubt"][rows], of["correct"][rows])
 
     def auroc(of: Arrays, rows: np.ndarray, others: np.ndarray) -> float:
-        return metrics.auroc(of["distance"][rows], of["unfamiliar_distance"][others])
+        return metrics.auroc(of["strangeness"][rows], of["unfamiliar_strangeness"][others])
 
     if count < 2:
         return {}
@@ -87,7 +87,7 @@ def _differences(run: Scored, first: Scored) -> dict[str, Interval]:
         "nll": metrics.mean_interval(ours["nll"] - theirs["nll"]),
         "aurc": bootstrap_interval(lambda rows: aurc(ours, rows) - aurc(theirs, rows), count),
     }
-    sizes = {len(each.get("unfamiliar_distance", ())) for each in (ours, theirs)}
+    sizes = {len(each.get("unfamiliar_strangeness", ())) for each in (ours, theirs)}
     if len(sizes) == 1 and 0 not in sizes:
         gaps["auroc"] = bootstrap_interval(
             lambda *rows: auroc(ours, *rows) - auroc(theirs, *rows), count, *sizes

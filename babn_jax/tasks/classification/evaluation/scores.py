@@ -23,7 +23,7 @@ _CURVE_POINTS = 40
 _MAX_IN_MATRIX = 30  # classes
 _SET_THE_QUANTILE = "not measured, because these images set the sets' threshold"
 _DROPOUT_OFF, SAMPLED_CONFIDENCE = "dropout-off confidence", "MC confidence"
-GATE = "feature distance"
+GATE = "the gate"
 
 
 class Answers(NamedTuple):
@@ -90,9 +90,11 @@ def per_image(
         "correct": final.label == labels,
         "nll": -np.log(true.clip(np.finfo(np.float32).tiny)),
         "doubt": doubts(final, answers.dropout_off)[SAMPLED_CONFIDENCE],
-        "distance": run.gates.distance(final),
+        "strangeness": run.gates.strangeness(final),
     }
-    return arrays | ({"unfamiliar_distance": run.gates.distance(other.calibrated)} if other else {})
+    return arrays | (
+        {"unfamiliar_strangeness": run.gates.strangeness(other.calibrated)} if other else {}
+    )
 
 
 def source_digest(source: str) -> str:
@@ -102,8 +104,9 @@ def source_digest(source: str) -> str:
 
 def score_unfamiliar(run: Classifier, familiar: Answers, other: Answers) -> Results:
     def scores(answers: Answers) -> dict[str, np.ndarray]:
-        distance = run.gates.distance(answers.calibrated)
-        extra = {} if np.isnan(distance).all() else {GATE: distance}
+        gate = {"feature distance": run.gates.distance, GATE: run.gates.strangeness}
+        found = {name: of(answers.calibrated) for name, of in gate.items()}
+        extra = {name: values for name, values in found.items() if not np.isnan(values).all()}
         return doubts(answers.calibrated, answers.dropout_off) | extra
 
     pairs = zip(scores(familiar).items(), scores(other).values(), strict=True)

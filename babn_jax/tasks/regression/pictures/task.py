@@ -23,6 +23,7 @@ _FOR_CLASSES = {
     "train.balance_classes": False,
     "train.label_smoothing": 0,
     "predict.rule": "entropy",
+    "predict.familiar_share": 0.95,
     "data.cross_fit": False,
 }
 
