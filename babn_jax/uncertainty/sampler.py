@@ -69,11 +69,13 @@ class Sampler(Generic[Tree]):
         min_tile: int = 1,
         heavy_trunk: bool = False,
         largest_kernel: int | None = None,
+        outputs: int = 0,
     ) -> None:
         """`example` is one input, with no batch axis. `num_samples=None` leaves dropout off.
 
         `heavy_trunk` says that the part before the first dropout costs more than all the samples.
         `largest_kernel` is the size that tiles are chosen for, by default that of the largest variable.
+        `outputs` is the most values that one pass returns, where that may exceed its activations.
         """
         self._devices = jax.local_devices()
         self._prepared = functools.lru_cache(maxsize=_BLOCKS_KEPT)(self._prepare_on_devices)
@@ -96,6 +98,7 @@ class Sampler(Generic[Tree]):
             # An answer must not depend on the place of its input in a tile.
             max_tile=1 if dropouts and dropouts.differ_by_row else None,
             trunk_activations=_IN_A_TRUNK * example.size if heavy_trunk else None,
+            outputs=outputs,
         )
         self._one = jax.ShapeDtypeStruct(example.shape, example.dtype)
         # On a CPU a tile is small already, and one program gives the same digits in any batch.

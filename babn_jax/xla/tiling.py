@@ -32,6 +32,7 @@ def choose_tiling(
     min_tile: int = 1,
     max_tile: int | None = None,
     trunk_activations: int | None = None,
+    outputs: int = 0,
 ) -> Tiling:
     """Choose from the sizes of the largest activation (for one input) and the largest kernel.
 
@@ -40,7 +41,7 @@ def choose_tiling(
     for_cpu = is_tuned(jax.default_backend())
     # A pass over a kernel that is larger than the cache should at least be worth reading it.
     budget = max(_IN_CPU_CACHE, weights) if for_cpu else _ON_ACCELERATOR
-    passes = max(1, budget // activations)
+    passes = max(1, budget // (activations if for_cpu else max(activations, outputs)))
     tile = max(min_tile, passes // samples)
     if trunk_activations:
         tile = max(1, budget // trunk_activations)

@@ -19,6 +19,7 @@ from babn_jax.xla.precision import choose_arithmetic
 
 ImageForward = Callable[[Variables, jax.Array], Any]
 """It gives `Sampled`, or for an ensemble a list of those."""
+_USUAL_MAP_CELLS = 64
 STORED = np.float16
 """The type in which a frozen trunk's features are kept."""
 
@@ -64,6 +65,7 @@ def picture_sampler(
         config.predict.masks,
         heavy_trunk=heavy_trunk,
         largest_kernel=kernel,
+        outputs=model.num_classes * _USUAL_MAP_CELLS,
     )
 
 
