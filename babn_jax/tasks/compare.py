@@ -12,10 +12,10 @@ from babn_jax.runs.arrays import load_arrays
 from babn_jax.runs.folder import METRICS, PER_IMAGE, WEIGHTS, read_settings
 from babn_jax.tasks.classification.evaluation.comparison import (
     Scored,
-    comparison_table,
+    comparison_tables,
     seconds_an_image,
 )
-from babn_jax.tasks.classification.evaluation.report import DIFFERENCES, write_comparison
+from babn_jax.tasks.classification.evaluation.report import LEGEND, write_comparison
 from babn_jax.tasks.classification.evaluation.scores import source_digest
 from babn_jax.tasks.evaluate import evaluate
 from babn_jax.tasks.loading import load_classifier
@@ -30,29 +30,30 @@ def compare(
     """`backbones` has the user's own. `ood` is for the runs that have yet to be evaluated."""
     if out.suffix.lower() != ".html":
         raise BabnError(f"--out names the page to write, such as comparison.html, not {out}.")
-    if tables := [folder for folder in workdirs if read_settings(folder).config.is_regression]:
+    if numbers := [folder for folder in workdirs if read_settings(folder).config.is_regression]:
         raise BabnError(
-            f"compare is for image classifiers, and {tables[0]} holds a regression run."
+            f"compare is for image classifiers, and {numbers[0]} holds a regression run."
         )
-    runs = {}
+    runs, parents = {}, {folder.parent for folder in workdirs}
     for folder in workdirs:
         if not (folder / METRICS).exists():
             evaluate(folder, ood=ood, backbone=backbones.get(folder))
         scored = _read(folder, backbones.get(folder))
         if ood and scored.results.get("unfamiliar", {}).get("source") != source_digest(ood):
             raise BabnError(f"{folder} was scored without that --ood. Run babn eval on it again.")
-        runs[str(folder) + " (with the mirror)" * ("without_mirror" in scored.results)] = scored
+        name = folder.name if len(parents) == 1 and folder.name else str(folder)
+        runs[name + " (with the mirror)" * ("without_mirror" in scored.results)] = scored
     if len({run.results["data_fingerprint"] for run in runs.values()}) > 1:
         raise BabnError(
             "These runs were scored on different images. Run babn eval on each with the same --data."
         )
-    table = comparison_table(runs)
-    write_comparison(out, {name: run.results for name, run in runs.items()}, *table)
-    show_table(*table)
-    if len(runs) > 1:
-        say(DIFFERENCES)
-        if older := [name for name, run in runs.items() if not run.per_image]:
-            say(f"For that, run babn eval again on: {some(older)}")
+    tables = comparison_tables(runs)
+    write_comparison(out, {name: run.results for name, run in runs.items()}, tables)
+    for table in tables:
+        show_table(*table)
+    say(LEGEND)
+    if len(runs) > 1 and (older := [name for name, run in runs.items() if not run.per_image]):
+        say(f"For paired intervals, run babn eval again on: {some(older)}")
     say(f"Report: {out}")
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from helpers import TINY, babn, square
+from PIL import Image
 
 import babn_jax
 from babn_jax.tasks.pictures.members import members_of
@@ -63,19 +64,16 @@ def test_an_ensemble_is_a_run_like_any_other(joined, members, pictures, tmp_path
     assert "one of its members" in capsys.readouterr().err
 
 
-def test_compare_pairs_each_run_with_the_first(joined, members, tmp_path, capsys, monkeypatch):
-    from PIL import Image
-
-    monkeypatch.setattr("babn_jax.console.console.width", 200)
+def test_compare_pairs_each_run_with_the_first(joined, members, tmp_path, capsys):
     (tmp_path / "odd").mkdir()
     for n, noise in enumerate(np.random.default_rng(0).integers(0, 256, (12, 16, 16, 3), np.uint8)):
         Image.fromarray(noise).save(tmp_path / "odd" / f"{n}.png")
     flags = "--ood", tmp_path / "odd", "--out", tmp_path / "side.html"
     assert babn("compare", members[1], joined, *flags) == 0
     one, both = (json.loads((run / "metrics.json").read_text()) for run in (members[1], joined))
-    gap, printed = f"{both['nll'] - one['nll']:+.3f} (", capsys.readouterr().out
+    gap, printed = f"{both['nll'] - one['nll']:+.3f}±", capsys.readouterr().out
     assert gap in printed and gap in (tmp_path / "side.html").read_text()
-    assert "unfamiliar, AUROC" in printed and str(tmp_path) not in json.dumps(both)
+    assert printed.count("AUROC") == 3 and str(tmp_path) not in json.dumps(both)
 
     (joined / "per_image.safetensors").unlink()
     assert babn("compare", members[1], joined, *flags) == 0

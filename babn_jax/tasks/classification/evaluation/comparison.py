@@ -1,4 +1,4 @@
-"""The table that sets runs side by side, each with its paired difference from the first."""
+"""The tables that set runs side by side: their scores, and their paired differences from the first."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,21 @@ from babn_jax.metrics.classification import Interval
 from babn_jax.metrics.paired import bootstrap_interval
 from babn_jax.models.contract import Arrays
 from babn_jax.tasks.classification.classifier import Classifier
-from babn_jax.tasks.classification.evaluation.report import shows_top5
+from babn_jax.tasks.classification.evaluation.report import Table, shows_top5
 from babn_jax.tasks.classification.evaluation.scores import GATE, SAMPLED_CONFIDENCE
 from babn_jax.tasks.contract import Results
 from babn_jax.xla.timing import best_seconds
+
+_TOP1, _TOP5, _NLL, _AURC, _AUROC = "top-1", "top-5", "NLL", "AURC", "AUROC"
+_FORMATS = {
+    _TOP1: ".2%",
+    _TOP5: ".2%",
+    _NLL: ".3f",
+    "ECE": ".3f",
+    _AURC: ".4f",
+    _AUROC: ".3f",
+    "ms": ".3g",
+}
 
 
 class Scored(NamedTuple):
@@ -32,64 +43,67 @@ def seconds_an_image(run: Classifier, num_samples: int) -> float:
     return best_seconds(lambda: predictor(pixels, 0, run.temperature), 0.5) / count
 
 
-def comparison_table(runs: dict[str, Scored]) -> tuple[list[str], list[list[str]]]:
-    """The header and the rows. A column that some run lacks is left out."""
-    (first, *_), everyone = runs.values(), [each.results for each in runs.values()]
-    sources = {each.get("unfamiliar", {}).get("source") for each in everyone}
-    lacking = {
-        "top-5 %": not all(map(shows_top5, everyone)),
-        "unfamiliar, AUROC": len(sources) > 1 or None in sources,
-        "ms an image": any(np.isnan(each.seconds) for each in runs.values()),
-    }
-    rows = [
-        {"run": name} | _cells(run, None if run is first else first) for name, run in runs.items()
+def comparison_tables(runs: dict[str, Scored]) -> list[Table]:
+    """A column that some run lacks is left out, and so are the differences of a run without arrays."""
+    (_, first), *others = runs.items()
+    everyone = [each.results for each in runs.values()]
+    unfamiliar = [each.get("unfamiliar", {}) for each in everyone]
+    sources = {(each.get("source"), each.get("count")) for each in unfamiliar}
+    scores = {name: _scores(run) for name, run in runs.items()}
+    shown = [
+        column
+        for column in _FORMATS
+        if not any(np.isnan(each[column]) for each in scores.values())
+        and (column != _TOP5 or all(map(shows_top5, everyone)))
+        and (column != _AUROC or len(sources) == 1)
     ]
-    header = [name for name in rows[0] if not lacking.get(name)]
-    return header, [[row[name] for name in header] for row in rows]
+    rows = [[name, *(f"{of[key]:{_FORMATS[key]}}" for key in shown)] for name, of in scores.items()]
+    tables = [Table(["run", *shown], rows)]
+    paired = [column for column in (_TOP1, _NLL, _AURC, _AUROC) if column in shown]
+    rows = [
+        [name, *(_plus_minus(gaps[key], _FORMATS[key]) for key in paired)]
+        for name, run in others
+        if (gaps := _differences(run.per_image, first.per_image, _AUROC in shown))
+    ]
+    return tables + [Table(["less the first (95%)", *paired], rows)] * bool(rows)
 
 
-def _cells(run: Scored, first: Scored | None) -> dict[str, str]:
+def _scores(run: Scored) -> dict[str, float]:
     results = run.results
-    gaps = _differences(run, first) if first and first.per_image and run.per_image else {}
-
-    def cell(name: str, value: float, digits: int, scale: int = 1) -> str:
-        shown = f"{scale * value:.{digits}f}"
-        if name not in gaps:
-            return shown
-        return "{}\n{} ({} to {})".format(shown, *(f"{scale * x:+.{digits}f}" for x in gaps[name]))
-
-    gate = results.get("unfamiliar", {}).get("scores", {}).get(GATE)
+    gate = results.get("unfamiliar", {}).get("scores", {}).get(GATE, {})
     return {
-        "top-1 %": cell("top1", results["top1"], 2, 100),
-        "top-5 %": cell("top5", results["top5"], 2, 100),
-        "NLL": cell("nll", results["nll"], 3),
-        "ECE": cell("ece", results["ece"], 3),
-        "AURC": cell("aurc", results["selective"][SAMPLED_CONFIDENCE]["aurc"], 4),
-        "unfamiliar, AUROC": cell("auroc", gate["auroc"], 3) if gate else "",
-        "ms an image": f"{1000 * run.seconds:.3g}",
+        _TOP1: results["top1"],
+        _TOP5: results["top5"],
+        _NLL: results["nll"],
+        "ECE": results["ece"],
+        _AURC: results["selective"][SAMPLED_CONFIDENCE]["aurc"],
+        _AUROC: gate.get("auroc", np.nan),
+        "ms": 1000 * run.seconds,
     }
 
 
-def _differences(run: Scored, first: Scored) -> dict[str, Interval]:
-    ours, theirs = run.per_image, first.per_image
-    count = len(ours["correct"])
+def _plus_minus(gap: Interval, form: str) -> str:
+    return f"{gap.value:+{form}}±{max(gap.high - gap.value, gap.value - gap.low):{form}}"
 
+
+def _differences(ours: Arrays, theirs: Arrays, with_unfamiliar: bool) -> dict[str, Interval]:
     def aurc(of: Arrays, rows: np.ndarray) -> float:
         return metrics.aurc(of["doubt"][rows], of["correct"][rows])
 
     def auroc(of: Arrays, rows: np.ndarray, others: np.ndarray) -> float:
         return metrics.auroc(of["strangeness"][rows], of["unfamiliar_strangeness"][others])
 
-    if count < 2:
+    if not (ours and theirs) or (count := len(ours["correct"])) < 2:
         return {}
     gaps = {
-        "top1": metrics.paired_difference(ours["correct"], theirs["correct"]),
-        "nll": metrics.mean_interval(ours["nll"] - theirs["nll"]),
-        "aurc": bootstrap_interval(lambda rows: aurc(ours, rows) - aurc(theirs, rows), count),
+        _TOP1: metrics.paired_difference(ours["correct"], theirs["correct"]),
+        _NLL: metrics.mean_interval(ours["nll"] - theirs["nll"]),
+        _AURC: bootstrap_interval(lambda rows: aurc(ours, rows) - aurc(theirs, rows), count),
     }
-    sizes = {len(each.get("unfamiliar_strangeness", ())) for each in (ours, theirs)}
-    if len(sizes) == 1 and 0 not in sizes:
-        gaps["auroc"] = bootstrap_interval(
-            lambda *rows: auroc(ours, *rows) - auroc(theirs, *rows), count, *sizes
+    if with_unfamiliar:
+        gaps[_AUROC] = bootstrap_interval(
+            lambda *rows: auroc(ours, *rows) - auroc(theirs, *rows),
+            count,
+            len(ours["unfamiliar_strangeness"]),
         )
     return gaps

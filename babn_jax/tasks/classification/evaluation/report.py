@@ -1,6 +1,7 @@
 """The classifier's report, and the page that sets several runs side by side."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from babn_jax.report.charts import Lines, line_chart
 from babn_jax.report.overlays import SPREAD_RANGE
@@ -9,7 +10,15 @@ from babn_jax.tasks.contract import Results
 from babn_jax.tasks.pictures.cards import Card
 
 _MAX_CLASS_ROWS = 200
-DIFFERENCES = "Under a figure stands its difference from the first run, with a paired 95% interval."
+LEGEND = (
+    "AURC ranks the answers by confidence. AUROC is the gate's, for the unfamiliar images. "
+    "ms is the time for an image on this machine."
+)
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
 
 
 def shows_top5(results: Results) -> bool:
@@ -45,9 +54,7 @@ def write_classification_report(
     )
 
 
-def write_comparison(
-    path: Path, runs: dict[str, Results], header: list[str], rows: list[list[str]]
-) -> None:
+def write_comparison(path: Path, runs: dict[str, Results], tables: list[Table]) -> None:
     # Numbers stand for the runs in the charts, whose font lacks most scripts.
     curves = {
         f"run {number}, {score}": results["selective"][score]["curve"]
@@ -59,9 +66,8 @@ def write_comparison(
         "comparison.html",
         title="Runs side by side",
         runs=runs,
-        header=header,
-        rows=rows,
-        differences=DIFFERENCES,
+        tables=tables,
+        legend=LEGEND,
         top5=all(map(shows_top5, runs.values())),
         charts=_selective_charts(curves),
     )
