@@ -47,6 +47,7 @@ nav:
       - maps.md
       - training.md
       - evaluation.md
+      - ensembles.md
       - regression.md
       - active-learning.md
       - own-backbone.md

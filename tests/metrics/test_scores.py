@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import softmax
 
 from babn_jax import metrics
+from babn_jax.metrics.paired import bootstrap_interval
 
 
 def test_scores_match_scikit_learn():
@@ -77,3 +78,9 @@ def test_the_interval_of_a_mean_matches_scipy():
     assert metrics.mean_interval(values)[1:] == pytest.approx(
         stats.ttest_1samp(values, 0).confidence_interval()
     )
+
+
+def test_the_bootstrap_of_a_mean_agrees_with_students_interval():
+    gaps = np.random.default_rng(0).normal(0.3, 2, 500)
+    found = bootstrap_interval(lambda rows: gaps[rows].mean(), len(gaps))
+    assert found == pytest.approx(metrics.mean_interval(gaps), abs=0.02)
