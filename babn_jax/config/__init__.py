@@ -40,10 +40,14 @@ ARCHITECTURE = tuple(name for name in BACKBONE_SETTINGS if name != "tuned_blocks
 """Those of them that starting weights fix."""
 
 DEPENDENTS = {
-    "model.backbone": tuple(f"model.{name}" for name in (*BACKBONE_SETTINGS, "dropout_rate")),
+    "model.backbone": (
+        *(f"model.{name}" for name in (*BACKBONE_SETTINGS, "dropout_rate")),
+        "train.positive_map",
+    ),
     "model.attention": ("model.pooled_attention", "train.positive_map", "predict.rule"),
     "model.start_from": (
         *(f"model.{name}" for name in ("backbone", *ARCHITECTURE)),
+        "train.positive_map",
         "data.mean",
         "data.std",
     ),

@@ -245,7 +245,7 @@ class Predict(Section):
     """Average over each picture and its mirror image, at twice the cost."""
     distance_variance: bool = True
     """For a table, add epistemic variance with a row's distance from the training rows."""
-    familiar_share: Annotated[float, Field(ge=0.5, le=1)] = 0.95
+    familiar_share: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     """This share of held-out pictures passes the test for a new class. Less catches more of one."""
     max_error: Annotated[float, Field(gt=0, lt=1)] = 0.05
     """The largest share of accepted answers that may be wrong."""

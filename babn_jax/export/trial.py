@@ -84,7 +84,7 @@ def _same_decisions(found: Outputs, run: Classifier, pixels: np.ndarray, bound: 
         is_tied |= first - second <= 2 * TOLERANCE
     if bound.threshold is not None:
         is_tied |= np.abs(run.gates.doubt(wanted) - bound.threshold) <= TOLERANCE
-    far = run.gates.distance(wanted) / run.gates.stored.get("max_distance", np.nan)
+    far = run.gates.relative_distance(wanted)
     is_tied |= np.isclose([far, run.gates.strangeness(wanted)], 1, rtol=10 * TOLERANCE).any(axis=0)
     is_same = (found["label"] == wanted.label) & (
         found["reason"] == run.gates.reason_numbers(wanted, bound)

@@ -16,7 +16,6 @@ NEW_SETTINGS = {
         "data.target_scale",
         "predict.distance_variance",
         "train.positive_map",
-        "train.noise",
         "predict.familiar_share",
     ),
 }

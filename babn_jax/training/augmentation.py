@@ -48,7 +48,7 @@ def augmentation(
             images = _warp(jax.random.fold_in(flip_key, 5), images, early * train.warp)
         if train.jitter:
             images = _jitter(jax.random.fold_in(flip_key, 3), images, early * train.jitter)
-        if train.mixup or train.cutmix:
+        if (train.mixup or train.cutmix) and batch.targets is not None:  # a stored view has none
             shares = early * train.mixup, early * train.cutmix
             images, targets = mix(jax.random.fold_in(flip_key, 6), images, batch.targets, *shares)
             batch = batch._replace(targets=targets)

@@ -49,6 +49,12 @@ class Gates:
         familiarity = Familiarity(self.stored["feature_mean"], self.stored["feature_whitening"])
         return familiarity.distance(prediction.features)
 
+    def relative_distance(self, prediction: Prediction) -> np.ndarray:
+        """As a share of its limit."""
+        return self.distance(prediction) / np.maximum(
+            self.stored.get("max_distance", np.nan), 1e-30
+        )
+
     def signs_of_a_new_class(self, prediction: Prediction) -> np.ndarray:
         """(N, 2): the distance to the nearest training image, and the entropy."""
         nearest = nearest_distance(self.stored["known_features"], prediction.last_features)
@@ -60,7 +66,7 @@ class Gates:
         Among images that are taken alike, new classes have no larger `distance`, so it counts only
         beyond its limit. Before format 3, a run had no other score.
         """
-        far = self.distance(prediction) / self.stored.get("max_distance", np.nan)
+        far = self.relative_distance(prediction)
         if "new_class_weights" not in self.stored:
             return far
         new = (self.signs_of_a_new_class(prediction) * self.stored["new_class_weights"][None]).sum(

@@ -1,9 +1,13 @@
+import jax
+import numpy as np
 import pytest
 from helpers import ROOT, babn
 
 import babn_jax
 from babn_jax.runs.folder import Settings, claim, read_settings
 from babn_jax.tasks.checks import check_config
+from babn_jax.tasks.choice import task_for
+from babn_jax.training.augmentation import augmentation
 
 
 @pytest.mark.parametrize(
@@ -59,3 +63,24 @@ def test_the_config_of_a_run_can_train_another(tmp_path):
     config = babn_jax.load_config("abn_fast").replace({"model.attention": False})
     claim(tmp_path, Settings(config=config))
     assert check_config(read_settings(tmp_path).config) is None
+
+
+@pytest.mark.parametrize("change", [{"data.target": "y"}, {"model.frozen_trunk": True}])
+def test_mixing_is_refused_where_it_cannot_work_and_a_preset_does_without(change, tmp_path):
+    config = babn_jax.load_config("abn_strong").replace(change | {"train.resolutions": ()})
+    with pytest.raises(babn_jax.BabnError, match=r"train\.mixup does not apply"):
+        check_config(config.replace({"train.mixup": 0.3}))
+    config = task_for(config).complete(config, tmp_path)
+    check_config(config)
+    targets = None if config.model.frozen_trunk else np.zeros(2)  # a stored view has none
+    batch = babn_jax.Batch(np.zeros((2, 32, 32, 3), np.uint8), targets, np.arange(2), 0)
+    assert augmentation(config, 32)(jax.random.key(0), batch).targets is targets
+
+
+def test_only_the_papers_presets_leave_the_map_free_and_they_take_a_transformer():
+    presets = {
+        file.stem: babn_jax.load_config(file) for file in (ROOT / "configs").glob("[a-z]*.py")
+    }
+    free = {name for name, config in presets.items() if not config.train.positive_map}
+    assert free == {"abn_resnet", "abn_wide_resnet", "abn_densenet", "abn_resnext"}
+    check_config(presets["abn_resnet"].replace({"model.backbone": "vit"}))

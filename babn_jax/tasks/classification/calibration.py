@@ -1,5 +1,6 @@
 """Fitting, in order, the temperatures, the gates, and the evidence for the error bound."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,8 @@ from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, e
 from babn_jax.uncertainty.sampler import join
 
 _NEAR_SHARE = 0.99  # of the calibration images are within the limit of the Mahalanobis distance
-_WEIGHT_OF_NEAREST = 0.25  # beside the entropy. In a transformer it counts alone.
+_WEIGHT_OF_NEAREST = 0.25  # beside the entropy
+_CLASSES_FOR_ENTROPY = 20  # among fewer, a high entropy means no more than an ambiguous picture
 _MAX_FEATURE_IMAGES = 2000
 _MAX_CALIBRATION_IMAGES = 5000
 
@@ -66,7 +68,7 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
         join([predictor.from_samples(batch, temperatures) for batch in each]) for each in samples
     ]
     distances = np.concatenate([as_model(n).gates.distance(answers[n]) for n in numbers])
-    shared["max_distance"] = np.asarray(np.quantile(distances, _NEAR_SHARE))
+    shared["max_distance"] = np.asarray(_limit(distances, _NEAR_SHARE))
     signs = np.concatenate([as_model(n).gates.signs_of_a_new_class(answers[n]) for n in numbers])
     shared["new_class_weights"] = _fit_weights(run, signs)
     shared["reference_scores"] = np.concatenate(
@@ -109,9 +111,16 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
 
 def _fit_weights(run: Classifier, signs: np.ndarray) -> np.ndarray:
     """Scale the signs of a new class so that their sum passes 1 for the share that may be unfamiliar."""
-    share = 1.0 if run.model.light_branches else _WEIGHT_OF_NEAREST
+    alone = run.model.light_branches or len(run.class_names) < _CLASSES_FOR_ENTROPY
+    share = 1.0 if alone else _WEIGHT_OF_NEAREST
     weights = np.array([share, 1 - share]) / signs.std(axis=0).clip(1e-6)
-    return weights / max(np.quantile(signs @ weights, run.config.predict.familiar_share), 1e-6)
+    return weights / _limit(signs @ weights, run.config.predict.familiar_share)
+
+
+def _limit(values: np.ndarray, share: float) -> float:
+    """A positive value that at least this share of new values stay within, if there are enough to tell."""
+    rank = min(math.ceil((len(values) + 1) * share), len(values))
+    return max(float(np.sort(values)[rank - 1]), 1e-6)
 
 
 def _samples_to_keep(run: Classifier) -> int:

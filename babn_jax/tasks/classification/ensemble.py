@@ -9,8 +9,6 @@ import jax
 import numpy as np
 
 from babn_jax.console import say
-from babn_jax.data.examples import Examples
-from babn_jax.data.splits import Splits
 from babn_jax.errors import BabnError, some
 from babn_jax.files import write_json
 from babn_jax.models.abn import Variables
@@ -24,7 +22,6 @@ from babn_jax.tasks.pictures.members import as_ensemble, members_of
 from babn_jax.tasks.pictures.parts import split_fixed
 
 _HOW = "Train each with the same command and another --config.train.member."
-_CALIBRATION_EVERY = 3  # of the held-out groups, where cross-fitting left no calibration part
 
 
 def join_runs(runs: Sequence[tuple[Path, Classifier]], workdir: Path) -> None:
@@ -46,7 +43,10 @@ def join_runs(runs: Sequence[tuple[Path, Classifier]], workdir: Path) -> None:
         raise BabnError(f"The data of {home} has changed, and calibrating the ensemble needs it.")
     variables = as_ensemble(first.model, members)
     joined = Classifier(first.settings, variables, {})
-    joined.use_calibration(calibrate(joined, [Fold(variables, *_parts(planned.splits))]))
+    train, calibration, held_out, _ = planned.splits
+    # Cross-fitting leaves no calibration part, and calibrates on the held-out one too.
+    fold = Fold(variables, train, calibration if len(calibration) else held_out, held_out)
+    joined.use_calibration(calibrate(joined, [fold]))
     with files.locked(workdir):
         save_arrays(workdir / files.WEIGHTS, variables)
         if (home / files.SEEN).exists():
@@ -79,14 +79,3 @@ def _check_alike(home: Path, first: Classifier, folder: Path, run: Classifier) -
 
 def _same(one: Variables, other: Variables) -> bool:
     return all(map(np.array_equal, jax.tree.leaves(one), jax.tree.leaves(other)))
-
-
-def _parts(splits: Splits) -> tuple[Examples, Examples, Examples]:
-    train, calibration, held_out, _ = splits
-    if len(calibration) or not len(held_out):
-        return train, calibration, held_out
-    numbers = np.unique(held_out.group_numbers, return_inverse=True)[1]
-    places = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
-    calibrates = places % _CALIBRATION_EVERY == 0
-    calibration, held_out = (held_out.take(np.flatnonzero(x)) for x in (calibrates, ~calibrates))
-    return train, calibration, held_out

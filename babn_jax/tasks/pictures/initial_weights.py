@@ -45,7 +45,7 @@ def variable_shapes(model: ABN, data: Data) -> dict[str, jax.ShapeDtypeStruct]:
 def initial_variables(
     config: Config, model: ABN, examples: Examples, class_names: tuple[str, ...]
 ) -> Initial:
-    drawn = model.lazy_init(jax.random.key(config.seed), one_picture(config.data))
+    drawn = model.lazy_init(jax.random.key(config.training_seed), one_picture(config.data))
     variables, revision = flatten(jax.device_get(drawn)), None
     if origin := config.model.start_from:
         source = (
@@ -69,7 +69,7 @@ def initial_variables(
         revision = source.revision
 
     def sample() -> np.ndarray:
-        order = np.random.default_rng(config.seed).permutation(len(examples))
+        order = np.random.default_rng(config.training_seed).permutation(len(examples))
         chosen = order[: max(1, _SAMPLE_PIXELS // math.prod(config.data.input_shape[:2]))]
         return np.asarray(
             normalise(fit_all(examples.inputs[chosen], config.data).pixels, config.data)

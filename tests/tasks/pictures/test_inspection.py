@@ -11,6 +11,7 @@ from transformers_helpers import write_parts
 
 import babn_jax
 from babn_jax.runs import feature_cache
+from babn_jax.tasks.pictures.given import as_pictures
 
 
 def test_a_small_defect_is_found_and_shown_and_a_good_part_is_dark(parts_run, tmp_path, capsys):
@@ -196,3 +197,19 @@ def test_a_mistake_is_named_before_the_trunk_runs(
 ):
     assert babn("train", *small_flags, *flags, "--data", parts, "--workdir", tmp_path / "run") == 1
     assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_an_ensemble_holds_a_frozen_trunk_once(small_flags, parts, parts_run, tmp_path):
+    flags = "--data", parts, "--good", "Good", "--config.train.member=1"
+    assert babn("train", *small_flags, *flags, "--workdir", tmp_path / "other") == 0
+    members = [babn_jax.load(folder) for folder in (parts_run, tmp_path / "other")]
+    run = babn_jax.ensemble([parts_run, tmp_path / "other"], tmp_path / "both")
+    assert "trunk" in run.variables["params"]
+    assert "trunk" not in run.variables["members"]["1"]["params"]
+    assert len(run.gates.held_out.labels) == (members[0].gates.held_out.models == 0).sum()
+    paths = sorted(parts.glob("*/*.png"))[::20]
+    alone = [
+        member.predict_without_dropout(as_pictures(paths, run.config.data)) for member in members
+    ]
+    both = run.predict_without_dropout(as_pictures(paths, run.config.data))
+    assert both.probs == pytest.approx((alone[0].probs + alone[1].probs) / 2, abs=1e-4)

@@ -22,6 +22,8 @@ from babn_jax.trust.gates import OFF_SCALE
 _FOR_CLASSES = {
     "train.balance_classes": False,
     "train.label_smoothing": 0,
+    "train.mixup": 0,
+    "train.cutmix": 0,
     "predict.rule": "entropy",
     "predict.familiar_share": 0.95,
     "data.cross_fit": False,
