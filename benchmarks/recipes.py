@@ -96,7 +96,11 @@ MIXED = NOISY | {
     "train.mixup": 0.15,
     "train.warp": 0.2,
 }
+SMALL = SHORT | {"model.widths": (32, 128, 192, 192), "train.epochs": 5, "train.batch_size": 384}
 VARIANTS: dict[str, dict[str, Any]] = {
+    "small": SMALL,
+    "small_noise": SMALL | {"train.noise": 0.1},
+    "small_noise_floor": SMALL | {"train.noise": 0.08, "model.whitening_floor": 0.03},
     "short": SHORT,
     "short_noise": SHORT | {"train.noise": 0.1},
     "short_noise_floor": SHORT | {"train.noise": 0.08, "model.whitening_floor": 0.03},

@@ -49,7 +49,7 @@ def test_the_example_goes_through_every_command(here):
     assert [row["label"] for row in rows] == list("aaabbbccc")
     assert any(float(row["epistemic"]) > 0 for row in rows) and len(list(here.glob("maps/*"))) == 9
     assert len(read_rows(here / "to_label.csv")) == 5
-    assert "runs/tuned" in (here / "comparison.html").read_text()
+    assert "2. tuned" in (here / "comparison.html").read_text()
     assert (here / "runs/simulate_my_net/simulation.png").exists()
     assert json.loads((here / "runs/table/metrics.json").read_text())["rmse"] < 7
     assert all(float(row["epistemic_std"]) > 0 for row in read_rows(here / "predicted.csv"))

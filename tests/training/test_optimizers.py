@@ -50,7 +50,8 @@ def test_orthogonalising_maps_each_singular_value_through_the_quintic(shape):
 
 
 def muon_step(params, gradient, roles):
-    train = babn.Config().replace({"train.optimizer": "muon", "train.weight_decay": 0}).train
+    changes = {"train.optimizer": "muon", "train.weight_decay": 0, "train.positive_map": False}
+    train = babn.Config().replace(changes).train
     chain = build_optimizer(train, 10, roles)
     return optax.apply_updates(params, chain.update(gradient, chain.init(params), params)[0])
 

@@ -73,7 +73,7 @@ def test_compare_pairs_each_run_with_the_first(joined, members, tmp_path, capsys
     one, both = (json.loads((run / "metrics.json").read_text()) for run in (members[1], joined))
     gap, printed = f"{both['nll'] - one['nll']:+.3f}±", capsys.readouterr().out
     assert gap in printed and gap in (tmp_path / "side.html").read_text()
-    assert printed.count("AUROC") == 3 and str(tmp_path) not in json.dumps(both)
+    assert printed.count("±") == 4 and str(tmp_path) not in json.dumps(both)
 
     (joined / "per_image.safetensors").unlink()
     assert babn("compare", members[1], joined, *flags) == 0
