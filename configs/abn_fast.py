@@ -9,7 +9,11 @@ from babn_jax.config import Config, Data, Model, Predict, Train
 
 config = Config(
     model=Model(
-        backbone="shallow", widths=(64, 256, 384, 384), pooled_attention=True, dropout_rate=0.2
+        backbone="shallow",
+        widths=(64, 256, 384, 384),
+        pooled_attention=True,
+        whitening_floor=0.03,
+        dropout_rate=0.2,
     ),
     data=Data(sources=("cifar100",), calibration=0.02, certification=0.03),
     train=Train(
@@ -24,6 +28,7 @@ config = Config(
         warmup=0.02,
         label_smoothing=0.1,
         shift=2,
+        noise=0.08,
         padding="reflect",
         flip="alternating",
         resolutions=(16, 24, 24, 32, 32),
