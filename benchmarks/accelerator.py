@@ -30,12 +30,22 @@ COLUMNS = [
     "ECE",
     "top-1, no mirror",
 ]
+MIXED = [
+    "--config=abn_strong",
+    "--config.model.dropout_rate=0.1",
+    "--config.train.epochs=200",
+    "--config.train.learning_rate=0.14",
+    "--config.train.cutout=0",
+    "--config.train.warp=0.2",
+    "--config.train.mixup=0.15",
+    "--config.train.cutmix=0.35",
+    "--config.train.noise=0.1",
+]
 RUNS = {
     "abn_strong": ["--config=abn_strong"],
-    "abn_strong_large": [
-        "--config=abn_strong",
-        "--config.model.widths=(128,512,768,768)",
-    ],
+    # These two are untuned steps towards 80% and 83%. recipes.py is there to tune them.
+    "abn_strong_mixed": MIXED,
+    "abn_strong_large": [*MIXED, "--config.model.widths=(128,512,768,768)"],
     "abn_fast": ["--config=abn_fast"],
     "abn_resnet": ["--config=abn_resnet"],
 }

@@ -1,4 +1,4 @@
-"""Is the uncertainty worth its cost? Six ways to answer, in one table. Repeating it resumes.
+"""Is the uncertainty worth its cost? Five ways to answer, in one table. Repeating it resumes.
 
     python benchmarks/methods.py runs/methods --ood cifar10
 
@@ -20,7 +20,6 @@ METHODS = {
     "two_branches": [NO_DROPOUT],
     "bayesian_abn": [],
 }
-IN_ENSEMBLES = "plain", "bayesian_abn"
 BABN = "import sys; from babn_jax.cli.main import main; sys.exit(main())"
 
 
@@ -37,7 +36,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--ood", required=True, help="unfamiliar images")
-    parser.add_argument("--members", type=int, default=4)
+    parser.add_argument("--members", type=int, default=4, help="plain networks in the ensemble")
     parser.add_argument("--workers", type=int, default=1)
     options, train_flags = parser.parse_known_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU
@@ -49,18 +48,19 @@ if __name__ == "__main__":
         flags = *train_flags, *METHODS[name], f"--config.train.member={member}"
         babn("train", "--config=abn_fast", *flags, "--workdir", folder_of(name, member))
 
-    def score(folder: Path, name: str) -> None:
-        if not (folder / "settings.json").exists():
-            members = (folder_of(name, member) for member in range(options.members))
-            babn("ensemble", *members, "--workdir", folder)
+    def score(folder: Path) -> None:
         if not (folder / "metrics.json").exists():
             babn("eval", "--workdir", folder, "--ood", options.ood)
 
-    runs = [(name, 0) for name in METHODS]
-    runs += [(name, member) for name in IN_ENSEMBLES for member in range(1, options.members)]
-    rows = {folder_of(name): name for name in METHODS}
-    rows |= {folder_of(f"{name}_ensemble"): name for name in IN_ENSEMBLES}
+    members = [("plain", member) for member in range(options.members)]
+    runs, joined = (
+        dict.fromkeys([*((name, 0) for name in METHODS), *members]),
+        folder_of("ensemble"),
+    )
+    rows = [*map(folder_of, METHODS), joined]
     with ThreadPoolExecutor(options.workers) as pool:
         list(pool.map(train, *zip(*runs, strict=True)))
-        list(pool.map(score, rows, rows.values()))
+        if not (joined / "settings.json").exists():
+            babn("ensemble", *(folder_of(*member) for member in members), "--workdir", joined)
+        list(pool.map(score, rows))
     babn("compare", *rows, "--ood", options.ood, "--out", options.folder / "comparison.html")

@@ -57,6 +57,7 @@ def scores(run: babn.Classifier, train: tuple, images: np.ndarray) -> dict[str, 
         ),
         "relative Mahalanobis": relative_mahalanobis(*train, answers.last_features),
         "energy": energy,
+        "shortness of the last features": -np.linalg.norm(answers.last_features, axis=1),
         "the gate": run.gates.strangeness(answers),
     }
 

@@ -11,7 +11,7 @@ config = load_config("abn_fast").replace(
     {
         "model.widths": (64, 320, 512, 512),
         "model.whitening_floor": 0.1,
-        "model.dropout_rate": 0.1,
+        "model.dropout_rate": 0.3,
         "data.calibration": 0.05,
         "data.certification": 0,
         "train.epochs": 45,
@@ -20,10 +20,8 @@ config = load_config("abn_fast").replace(
         "train.label_smoothing": 0.05,
         "train.shift": 3,
         "train.jitter": 0.4,
-        "train.warp": 0.2,
-        "train.mixup": 0.15,
-        "train.cutmix": 0.35,
-        "train.noise": 0.1,
+        "train.cutout": 9,
+        "train.noise": 0,
         "predict.mirror": True,
     }
 )
