@@ -1,6 +1,5 @@
 """Fitting, in order, the temperatures, the gates, and the evidence for the error bound."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from babn_jax.data.examples import Examples
 from babn_jax.models.abn import Variables
 from babn_jax.models.contract import Arrays
 from babn_jax.tasks.classification.classifier import Classifier
+from babn_jax.trust.conformal import conformal_quantile
 from babn_jax.trust.familiarity import fit_familiarity
 from babn_jax.trust.held_out import HeldOut, join_held_out, store, usual_group_size
 from babn_jax.trust.temperature import fit_backbone_temperature, fit_branch_temperatures
@@ -119,8 +119,7 @@ def _fit_weights(run: Classifier, signs: np.ndarray) -> np.ndarray:
 
 def _limit(values: np.ndarray, share: float) -> float:
     """A positive value that at least this share of new values stay within, if there are enough to tell."""
-    rank = min(math.ceil((len(values) + 1) * share), len(values))
-    return max(float(np.sort(values)[rank - 1]), 1e-6)
+    return max(conformal_quantile(values, min(share, len(values) / (len(values) + 1))), 1e-6)
 
 
 def _samples_to_keep(run: Classifier) -> int:
