@@ -5,6 +5,9 @@
 Each variant trains on 44,000 training images, is calibrated on 1,000 others and is scored on 5,000
 more. The test set is not used. A variant that has a file in --out is not run again. Several workers
 keep a GPU busy while others compile.
+
+With --miniature, a variant takes minutes on a CPU: a narrow model at 16 pixels trains on 6,000 images
+of every fifth class, is calibrated on 500 and is scored on 3,500.
 """
 
 import argparse
@@ -25,6 +28,8 @@ from scipy.special import softmax
 from babn_jax import build_classifier, load_config, metrics
 from babn_jax.config import Config, Model
 from babn_jax.console import quiet, show_table
+from babn_jax.data.examples import Examples
+from babn_jax.data.pictures.reading import fit_all
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import Splits, split
 from babn_jax.files import write_json
@@ -111,6 +116,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "warp": NOISY | {"train.warp": 0.25},
     "mixed": MIXED,
     "mixed_slower": MIXED | {"train.learning_rate": 0.11},
+    "mixed_sharper": MIXED | {"train.resolutions": (24, 32, 32)},
     "mixed_deeper": MIXED | {"model.pairs": 2},
     "mixed_channels": MIXED
     | {
@@ -125,6 +131,31 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 def config_of(name: str, data: str) -> Config:
     return load_config("abn_fast").replace(VARIANTS[name] | {"data.sources": data})
+
+
+def in_miniature(config: Config) -> tuple[Config, Splits]:
+    config = config.replace(
+        {
+            "model.widths": (32, 96, 128, 128),
+            "data.image_size": 16,
+            "data.calibration": 0.05,
+            "data.certification": 0.35,
+            "train.batch_size": 300,
+            "train.resolutions": (),
+            "train.shift": (config.train.shift + 1) // 2,
+            "train.cutout": (config.train.cutout + 1) // 2,
+        }
+    )
+
+    def shrunk(examples: Examples) -> Examples:
+        kept = examples.take(np.flatnonzero(examples.targets % 5 == 0))
+        return Examples(fit_all(kept.inputs, config.data).pixels, kept.targets // 5)
+
+    return config, Splits(*map(shrunk, splits_of(config)))
+
+
+def splits_of(config: Config) -> Splits:
+    return split(read_images(config.data), config.data, config.seed)
 
 
 def petaflop(config: Config, model: ABN, count: int) -> float:
@@ -145,7 +176,8 @@ def petaflop(config: Config, model: ABN, count: int) -> float:
 
 
 def measure(config: Config, splits: Splits) -> dict[str, Any]:
-    model, names = build_classifier(config.model, 100), tuple(map(str, range(100)))
+    names = tuple(map(str, np.unique(splits.train.targets)))
+    model = build_classifier(config.model, len(names))
     start = initial_variables(config, model, splits.train, names).variables
     variables = run_job(picture_job(config, model, start, splits.train, loss_for(config)))
     sampler = picture_sampler(model, variables, config, 10, with_evidence=False)
@@ -182,18 +214,18 @@ def measure(config: Config, splits: Splits) -> dict[str, Any]:
     }
 
 
-def run_variant(name: str, data: str, out: Path) -> None:
+def run_variant(name: str, data: str, out: Path, miniature: bool) -> None:
     config = config_of(name, data)
     with quiet():
-        splits = split(read_images(config.data), config.data, config.seed)
-        write_json(out / f"{name}.json", measure(config, splits))
+        task = in_miniature(config) if miniature else (config, splits_of(config))
+        write_json(out / f"{name}.json", measure(*task))
 
 
 def row(name: str, result: dict[str, Any]) -> list[str]:
     shares = (result[key] for key in ("top1", "top5", "attention", "perception", "under_noise"))
     return [
         name,
-        f"{result['petaflop']:.1f}",
+        f"{result['petaflop']:.3g}",
         *(f"{100 * share:.1f}" for share in shares),
         *(f"{result[key]:.3f}" for key in ("nll", "ece")),
     ]
@@ -206,10 +238,13 @@ if __name__ == "__main__":
     parser.add_argument("variants", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
     parser.add_argument("--data", default="cifar100", help="or a CIFAR-100 binary folder")
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--miniature", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("runs/recipes"))
     options = parser.parse_args()
     if unknown := set(options.variants) - set(VARIANTS):
         parser.error(f"unknown variants: {', '.join(sorted(unknown))}")
+    if options.miniature:
+        options.out /= "miniature"
     options.out.mkdir(parents=True, exist_ok=True)
     paths = {name: options.out / f"{name}.json" for name in options.variants or VARIANTS}
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share a GPU
@@ -217,7 +252,8 @@ if __name__ == "__main__":
         options.workers, multiprocessing.get_context("spawn"), set_up, (None, None, True)
     ) as pool:
         missing = [name for name, path in paths.items() if not path.exists()]
-        for job in [pool.submit(run_variant, each, options.data, options.out) for each in missing]:
+        shared = options.data, options.out, options.miniature
+        for job in [pool.submit(run_variant, each, *shared) for each in missing]:
             job.result()
     columns = "PFLOP", "top-1", "top-5", "attention", "perception", "4% noise", "NLL", "ECE"
     rows = [row(name, json.loads(path.read_text())) for name, path in paths.items()]

@@ -18,7 +18,7 @@ import babn_jax as babn
 from babn_jax.console import show_table
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
-from babn_jax.trust.familiarity import nearest_distance
+from babn_jax.trust.familiarity import nearest_distance, shortness
 
 
 def without_every_tenth_class(source: Path, folder: Path) -> np.ndarray:
@@ -45,6 +45,7 @@ def relative_mahalanobis(known: np.ndarray, labels: np.ndarray, x: np.ndarray) -
 
 def scores(run: babn.Classifier, train: tuple, images: np.ndarray) -> dict[str, np.ndarray]:
     (answers,) = run.predict_at_each(images, [run.temperature], "")
+    last = answers.last_features
     logits = run.sampler().samples(images, 0, lambda sampled: sampled[:2])
     energy = -sum(
         logsumexp(each.mean(0) / t, -1) for each, t in zip(logits, run.temperature, strict=True)
@@ -52,12 +53,11 @@ def scores(run: babn.Classifier, train: tuple, images: np.ndarray) -> dict[str, 
     return {
         "entropy": answers.entropy,
         "distance of the trunk's features": run.gates.distance(answers),
-        "nearest training image": nearest_distance(
-            run.gates.stored["known_features"], answers.last_features
-        ),
-        "relative Mahalanobis": relative_mahalanobis(*train, answers.last_features),
+        "nearest of 2,000 training images": nearest_distance(train[0][:2000], last),
+        "nearest class mean": nearest_distance(run.gates.stored["known_features"], last),
+        "relative Mahalanobis": relative_mahalanobis(*train, last),
         "energy": energy,
-        "shortness of the last features": -np.linalg.norm(answers.last_features, axis=1),
+        "shortness of the last features": shortness(last),
         "the gate": run.gates.strangeness(answers),
     }
 

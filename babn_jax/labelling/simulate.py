@@ -48,6 +48,8 @@ def simulate(
     """Return and save each round's accuracy. Repeating the call resumes it, or extends it."""
     if config.is_regression:
         raise BabnError("simulate is for image classifiers.")
+    if config.train.member:
+        raise BabnError("train.member has no effect on simulate. Use --seeds for other seeds.")
     config = with_architecture(config, workdir)
     if not (workdir / RESULTS).exists():
         check_config(config.replace({"train.epochs": None}))  # a round goes by train.steps

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # matplotlib takes long to import
 
 # The colour-blind can tell these apart.
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
+_STYLES = "-", "--", ":"  # for lines that share a colour
 Lines = Mapping[str, tuple[ArrayLike, ArrayLike]]  # x and y, by name
 
 
@@ -31,7 +32,9 @@ def panels(count: int) -> list[Axes]:
     figure = Figure(figsize=(4.6 * count, 3.3), dpi=130, layout="constrained")
     (row,) = figure.subplots(1, count, squeeze=False)
     for axes in row:
-        axes.set_prop_cycle(color=COLOURS)
+        axes.set_prop_cycle(
+            color=COLOURS * len(_STYLES), linestyle=np.repeat(_STYLES, len(COLOURS))
+        )
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return list(row)

@@ -7,7 +7,7 @@ import numpy as np
 
 from babn_jax.errors import BabnError
 from babn_jax.trust.error_bound import Ask, Bound, Certifier
-from babn_jax.trust.familiarity import Familiarity, nearest_distance
+from babn_jax.trust.familiarity import Familiarity, nearest_distance, shortness
 from babn_jax.trust.held_out import HeldOut, read_held_out
 from babn_jax.uncertainty.arrays import library, precise
 from babn_jax.uncertainty.prediction import Prediction
@@ -56,9 +56,10 @@ class Gates:
         )
 
     def signs_of_a_new_class(self, prediction: Prediction) -> np.ndarray:
-        """(N, 2): the distance to the nearest training image, and the entropy."""
-        nearest = nearest_distance(self.stored["known_features"], prediction.last_features)
-        return library(nearest).stack([nearest, precise(prediction.entropy)], axis=1)
+        """(N, 3): the distance to the nearest known features, the entropy, and the shortness."""
+        last = prediction.last_features
+        nearest = nearest_distance(self.stored["known_features"], last)
+        return library(last).stack([nearest, precise(prediction.entropy), shortness(last)], axis=1)
 
     def strangeness(self, prediction: Prediction) -> np.ndarray:
         """Above 1, an image is unfamiliar. Without a calibration part it is NaN.
@@ -69,9 +70,8 @@ class Gates:
         far = self.relative_distance(prediction)
         if "new_class_weights" not in self.stored:
             return far
-        new = (self.signs_of_a_new_class(prediction) * self.stored["new_class_weights"][None]).sum(
-            1
-        )
+        weights = self.stored["new_class_weights"][None]
+        new = (self.signs_of_a_new_class(prediction) * weights).sum(axis=1)
         xp = library(new)
         return xp.where(far <= 1, new, xp.maximum(far, new))
 

@@ -31,6 +31,7 @@ def test_a_simulation_resumes_and_a_growing_set_compiles_nothing_new(pictures, t
     compiled_by("--rounds", 3, "--seeds", 2, "--workdir", tmp_path / "resumed")
     assert (tmp_path / "resumed" / "simulation.json").read_text() == results
     assert babn(*command, "--count", 5) == 1
+    assert babn(*command, "--config.train.member=1", "--workdir", tmp_path / "other") == 1
 
 
 def test_each_simulated_round_ends_without_jitter(pictures, tmp_path, monkeypatch):

@@ -52,6 +52,17 @@ def test_a_pooled_pair_adds_its_half_size_answer_to_each_block_of_pixels(side):
     np.testing.assert_allclose(pooled.apply(variables, x, Mode()), expected, atol=1e-5)
 
 
+def test_a_second_pair_adds_to_the_answer_of_the_first():
+    x = np.random.default_rng(0).standard_normal((2, 4, 4, 3), np.float32)
+    deeper = Group(4, Dropout(), pairs=2)
+    variables = deeper.init(jax.random.key(0), x, Mode())
+    expected = y = Group(4, Dropout()).apply(variables, x, Mode())
+    for name in ("conv4", "conv5"):
+        own = {kind: values[name] for kind, values in variables.items()}
+        y = jax.nn.silu(Conv(4, 3).apply(own, y, Mode()))
+    np.testing.assert_allclose(deeper.apply(variables, x, Mode()), expected + y, atol=1e-5)
+
+
 @pytest.mark.parametrize("floor", [5e-4, 0.1])
 def test_whitening_decorrelates_and_spares_details_below_the_floor(floor):
     spreads = np.array([2, 0.3, 0.01])

@@ -11,7 +11,7 @@ from babn_jax.models.abn import Variables
 from babn_jax.models.contract import Arrays
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.trust.conformal import conformal_quantile
-from babn_jax.trust.familiarity import fit_familiarity
+from babn_jax.trust.familiarity import class_means, fit_familiarity
 from babn_jax.trust.held_out import HeldOut, join_held_out, store, usual_group_size
 from babn_jax.trust.temperature import fit_backbone_temperature, fit_branch_temperatures
 from babn_jax.uncertainty.branches import RULES
@@ -20,9 +20,9 @@ from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, e
 from babn_jax.uncertainty.sampler import join
 
 _NEAR_SHARE = 0.99  # of the calibration images are within the limit of the Mahalanobis distance
-_WEIGHT_OF_NEAREST = 0.25  # beside the entropy
-_CLASSES_FOR_ENTROPY = 20  # among fewer, a high entropy means no more than an ambiguous picture
-_MAX_FEATURE_IMAGES = 2000
+_WEIGHTS_OF_SIGNS = 1, 1, 0.5  # benchmarks/unfamiliar_scores.py
+_MANY_CLASSES = 20  # among fewer, a high entropy means no more than an ambiguous picture
+_FEATURE_IMAGES, _OF_EACH_CLASS = 2000, 5
 _MAX_CALIBRATION_IMAGES = 5000
 
 
@@ -43,8 +43,11 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
     """
     random, shared = np.random.default_rng(run.config.seed), dict[str, np.ndarray]()
 
-    def at_most(examples: Examples, count: int) -> Examples:
-        return examples.take(np.sort(random.permutation(len(examples))[:count]))
+    def at_most(examples: Examples, count: int, or_of_each_class: int = 0) -> Examples:
+        order = random.permutation(len(examples))
+        labels = examples.targets[order]
+        of_each = (order[labels == label][:or_of_each_class] for label in np.unique(labels))
+        return examples.take(np.unique(np.concatenate([order[:count], *of_each])))
 
     def as_model(number: int) -> Classifier:
         run.variables = folds[number].variables
@@ -54,7 +57,7 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
     own: list[Arrays] = [{} for _ in folds]
     numbers = range(len(folds))
     for n in numbers:
-        trained_on = at_most(folds[n].train, _MAX_FEATURE_IMAGES)
+        trained_on = at_most(folds[n].train, _FEATURE_IMAGES, _OF_EACH_CLASS)
         own[n] = _fit_usual(as_model(n), trained_on, folds[0].train.targets)
     if not len(folds[0].calibration):
         return own[0]
@@ -96,7 +99,8 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
     answers = run.predict_without_dropout(examples.inputs)
     familiarity = fit_familiarity(answers.features)
     stored = {"feature_mean": familiarity.mean, "feature_whitening": familiarity.whitening}
-    stored["known_features"] = answers.last_features
+    known = answers.last_features
+    stored["known_features"] = class_means(known, examples.targets) if _by_class(run) else known
     if answers.novelty is None:
         return stored
     sizes, usual = np.bincount(all_labels), run.model.good
@@ -109,11 +113,15 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
     }
 
 
+def _by_class(run: Classifier) -> bool:
+    """Whether training has gathered the last features into many tight classes."""
+    return not run.model.light_branches and len(run.class_names) >= _MANY_CLASSES
+
+
 def _fit_weights(run: Classifier, signs: np.ndarray) -> np.ndarray:
     """Scale the signs of a new class so that their sum passes 1 for the share that may be unfamiliar."""
-    alone = run.model.light_branches or len(run.class_names) < _CLASSES_FOR_ENTROPY
-    share = 1.0 if alone else _WEIGHT_OF_NEAREST
-    weights = np.array([share, 1 - share]) / signs.std(axis=0).clip(1e-6)
+    shares = _WEIGHTS_OF_SIGNS if _by_class(run) else (1, 0, 0)
+    weights = np.array(shares) / signs.std(axis=0).clip(1e-6)
     return weights / _limit(signs @ weights, run.config.predict.familiar_share)
 
 
