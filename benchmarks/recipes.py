@@ -7,7 +7,7 @@ more. The test set is not used. A variant that has a file in --out is not run ag
 keep a GPU busy while others compile.
 
 With --miniature, a variant takes minutes on a CPU: a narrow model at 16 pixels trains on 6,000 images
-of every fifth class, is calibrated on 500 and is scored on 3,500.
+from 20 of the classes, is calibrated on 500 and is scored on 3,500.
 """
 
 import argparse
@@ -116,7 +116,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "warp": NOISY | {"train.warp": 0.25},
     "mixed": MIXED,
     "mixed_slower": MIXED | {"train.learning_rate": 0.11},
-    "mixed_sharper": MIXED | {"train.resolutions": (24, 32, 32)},
     "mixed_deeper": MIXED | {"model.pairs": 2},
     "mixed_channels": MIXED
     | {

@@ -20,6 +20,8 @@ from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
 from babn_jax.trust.familiarity import nearest_distance, shortness
 
+CLASS_MEAN, SHORTNESS = "nearest class mean", "shortness of the last features"
+
 
 def without_every_tenth_class(source: Path, folder: Path) -> np.ndarray:
     """Write the rest as a CIFAR folder, and return the training images that were left out."""
@@ -54,10 +56,10 @@ def scores(run: babn.Classifier, train: tuple, images: np.ndarray) -> dict[str, 
         "entropy": answers.entropy,
         "distance of the trunk's features": run.gates.distance(answers),
         "nearest of 2,000 training images": nearest_distance(train[0][:2000], last),
-        "nearest class mean": nearest_distance(run.gates.stored["known_features"], last),
+        CLASS_MEAN: nearest_distance(run.gates.stored["known_features"], last),
         "relative Mahalanobis": relative_mahalanobis(*train, last),
         "energy": energy,
-        "shortness of the last features": shortness(last),
+        SHORTNESS: shortness(last),
         "the gate": run.gates.strangeness(answers),
     }
 
@@ -81,13 +83,20 @@ if __name__ == "__main__":
     train = run.predict_without_dropout(some.inputs).last_features, some.targets
     familiar, other = (scores(run, train, each) for each in (splits.certification.inputs, new))
 
-    def auroc(name: str, weight: float) -> str:
-        mixed = (
-            weight * of[name] / familiar[name].std()
-            + (1 - weight) * of["entropy"] / familiar["entropy"].std()
+    def auroc(weights: dict[str, float]) -> str:
+        sums = (
+            sum(weight * of[name] / familiar[name].std() for name, weight in weights.items())
             for of in (familiar, other)
         )
-        return f"{babn.metrics.auroc(*mixed):.3f}"
+        return f"{babn.metrics.auroc(*sums):.3f}"
 
-    rows = [[name, *(auroc(name, weight) for weight in (1, 0.75, 0.5, 0.25))] for name in familiar]
+    rows = [
+        [name, *(auroc({"entropy": weight, name: 1}) for weight in (0, 1 / 3, 1, 3))]
+        for name in familiar
+    ]
     show_table(["AUROC of", "alone", "3:1 with entropy", "1:1", "1:3"], rows)
+    rows = [
+        [str(e), *(auroc({CLASS_MEAN: 1, "entropy": e, SHORTNESS: s}) for s in (0, 0.5, 1))]
+        for e in (0.5, 1, 2)
+    ]
+    show_table(["The class mean with entropy at", "shortness at 0", "0.5", "1"], rows)

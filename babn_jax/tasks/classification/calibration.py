@@ -20,7 +20,7 @@ from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, e
 from babn_jax.uncertainty.sampler import join
 
 _NEAR_SHARE = 0.99  # of the calibration images are within the limit of the Mahalanobis distance
-_WEIGHTS_OF_SIGNS = 1, 1, 0.5  # benchmarks/unfamiliar_scores.py
+_WEIGHTS_OF_SIGNS = 1, 1, 0.5  # distance, entropy, shortness; see benchmarks/unfamiliar_scores.py
 _MANY_CLASSES = 20  # among fewer, a high entropy means no more than an ambiguous picture
 _FEATURE_IMAGES, _OF_EACH_CLASS = 2000, 5
 _MAX_CALIBRATION_IMAGES = 5000
