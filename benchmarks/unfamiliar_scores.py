@@ -18,7 +18,7 @@ import babn_jax as babn
 from babn_jax.console import show_table
 from babn_jax.data.sources import read_images
 from babn_jax.data.splits import split
-from babn_jax.trust.familiarity import nearest_distance, shortness
+from babn_jax.trust.familiarity import nearest_distance
 
 CLASS_MEAN, SHORTNESS = "nearest class mean", "shortness of the last features"
 
@@ -55,11 +55,11 @@ def scores(run: babn.Classifier, train: tuple, images: np.ndarray) -> dict[str, 
     return {
         "entropy": answers.entropy,
         "distance of the trunk's features": run.gates.distance(answers),
-        "nearest of 2,000 training images": nearest_distance(train[0][:2000], last),
-        CLASS_MEAN: nearest_distance(run.gates.stored["known_features"], last),
+        "nearest training image": nearest_distance(run.gates.stored["known_features"], last),
+        CLASS_MEAN: run.gates.class_distance(answers),
         "relative Mahalanobis": relative_mahalanobis(*train, last),
         "energy": energy,
-        SHORTNESS: shortness(last),
+        SHORTNESS: -np.linalg.norm(last, axis=1),
         "the gate": run.gates.strangeness(answers),
     }
 

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 import jax
+from flax.traverse_util import unflatten_dict
 
 from babn_jax.config import Config
 from babn_jax.console import say
@@ -13,7 +14,7 @@ from babn_jax.hosts import wait_for_all_hosts
 from babn_jax.models.abn import Variables
 from babn_jax.models.build import backbone_of, is_own
 from babn_jax.runs import folder as files
-from babn_jax.runs.arrays import save_arrays
+from babn_jax.runs.arrays import load_arrays, save_arrays
 from babn_jax.tasks.checks import check_config, check_own_backbone
 from babn_jax.tasks.choice import task_for
 from babn_jax.tasks.contract import Location, Plan
@@ -49,6 +50,8 @@ def train(config: Config, workdir: Location) -> AnyRun:
 
     # This comes before the folder is claimed, so that a mistake in it leaves no run behind.
     start = None if (workdir / files.CALIBRATION).exists() else plan.start()
+    # Training again would replace the weights of a folder that has only lost its calibration.
+    is_trained = (workdir / files.WEIGHTS).exists() and not (workdir / files.CHECKPOINT).exists()
     settings = settings.model_copy(update={"start_revision": start and start.revision})
     with files.locked(workdir) if leads else contextlib.nullcontext():
         if leads:
@@ -57,7 +60,11 @@ def train(config: Config, workdir: Location) -> AnyRun:
         if start is None:
             say(f"The run in {workdir} is already finished.")
         else:
-            variables = run_job(start.job, workdir, config.train.checkpoint_seconds)
+            variables = (
+                unflatten_dict(load_arrays(workdir / files.WEIGHTS), sep="/")
+                if is_trained
+                else run_job(start.job, workdir, config.train.checkpoint_seconds)
+            )
             if leads:
                 _finish(workdir, plan, variables)
     wait_for_all_hosts("the run is saved")
@@ -76,4 +83,4 @@ def _finish(workdir: Path, plan: Plan, variables: Variables) -> None:
         write_json(workdir / files.SEEN, seen | {"inherited": sorted(plan.inherited)})
     # This file is written last, because its presence marks the run as finished.
     save_arrays(workdir / files.CALIBRATION, plan.calibrate(variables))
-    (workdir / files.CHECKPOINT).unlink()
+    (workdir / files.CHECKPOINT).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """How far an input's features lie from those of the training data.
 
 Dropout barely notices a blank frame or another camera. The Mahalanobis distance does. It misses
-a new class that is photographed in the same way, which the distance to the nearest known one finds.
+a new class that is photographed in the same way, which the distance to the nearest example finds.
 """
 
 from typing import NamedTuple
@@ -36,13 +36,8 @@ def nearest_distance(known: np.ndarray, features: np.ndarray) -> np.ndarray:
     return 1 - library(features).concatenate(cosines)
 
 
-def shortness(features: np.ndarray) -> np.ndarray:
-    """One over each row's length. A network's last layer barely responds to what it has not learnt."""
-    return ((precise(features) ** 2).sum(axis=1) + 1e-20) ** -0.5
-
-
 def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows * shortness(rows)[:, None]
+    return rows / ((rows**2).sum(axis=1, keepdims=True) + 1e-20) ** 0.5
 
 
 def class_means(features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from babn_jax.errors import BabnError
 from babn_jax.trust.error_bound import Ask, Bound, Certifier
-from babn_jax.trust.familiarity import Familiarity, nearest_distance, shortness
+from babn_jax.trust.familiarity import Familiarity, nearest_distance
 from babn_jax.trust.held_out import HeldOut, read_held_out
 from babn_jax.uncertainty.arrays import library, precise
 from babn_jax.uncertainty.prediction import Prediction
@@ -49,23 +49,28 @@ class Gates:
         familiarity = Familiarity(self.stored["feature_mean"], self.stored["feature_whitening"])
         return familiarity.distance(prediction.features)
 
+    def class_distance(self, prediction: Prediction) -> np.ndarray:
+        """To the nearest class mean. It finds blank frames even where training had plain backgrounds."""
+        return nearest_distance(self.stored["class_means"], prediction.last_features)
+
     def relative_distance(self, prediction: Prediction) -> np.ndarray:
-        """As a share of its limit."""
-        return self.distance(prediction) / np.maximum(
-            self.stored.get("max_distance", np.nan), 1e-30
-        )
+        """The larger of those two, each as a share of its limit."""
+        far = self.distance(prediction) / np.maximum(self.stored.get("max_distance", np.nan), 1e-30)
+        if "max_class_distance" not in self.stored:
+            return far
+        from_classes = self.class_distance(prediction) / self.stored["max_class_distance"]
+        return library(from_classes).maximum(far, from_classes)
 
     def signs_of_a_new_class(self, prediction: Prediction) -> np.ndarray:
-        """(N, 3): the distance to the nearest known features, the entropy, and the shortness."""
-        last = prediction.last_features
-        nearest = nearest_distance(self.stored["known_features"], last)
-        return library(last).stack([nearest, precise(prediction.entropy), shortness(last)], axis=1)
+        """(N, 2): the distance to the nearest training image, and the entropy."""
+        nearest = nearest_distance(self.stored["known_features"], prediction.last_features)
+        return library(nearest).stack([nearest, precise(prediction.entropy)], axis=1)
 
     def strangeness(self, prediction: Prediction) -> np.ndarray:
         """Above 1, an image is unfamiliar. Without a calibration part it is NaN.
 
-        Among images that are taken alike, new classes have no larger `distance`, so it counts only
-        beyond its limit. Before format 3, a run had no other score.
+        Among images that are taken alike, new classes have little more `relative_distance`, so it
+        counts only beyond 1. Before format 3, a run had no other score.
         """
         far = self.relative_distance(prediction)
         if "new_class_weights" not in self.stored:

@@ -31,7 +31,7 @@ def test_either_a_new_class_or_another_camera_shuts_the_gate():
         "feature_whitening": np.eye(1),
         "max_distance": np.asarray(2.0),
         "known_features": np.array([[1.0, 0]]),
-        "new_class_weights": np.array([2.0, 0.5, 0.25]),
+        "new_class_weights": np.array([2.0, 0.5]),
     }
     answers = SimpleNamespace(
         label=np.zeros(5),
@@ -39,7 +39,9 @@ def test_either_a_new_class_or_another_camera_shuts_the_gate():
         last_features=np.array([[1.0, 0], [0, 1], [3, 4], [1, 0], [1, 0]]),
         entropy=np.array([0.2, 0, 1, 0, 0]),
     )
-    assert Gates(stored).strangeness(answers)[:4] == pytest.approx([0.35, 2.25, 1.35, 1.5])
+    assert Gates(stored).strangeness(answers)[:4] == pytest.approx([0.1, 2, 1.3, 1.5])
     assert Gates(stored).unfamiliar(answers).tolist() == [False, True, True, True, True]
+    by_class = {"class_means": np.array([[0.0, 1]]), "max_class_distance": np.asarray(0.8)}
+    assert Gates(stored | by_class).strangeness(answers)[:4] == pytest.approx([1.25, 2, 1.3, 1.5])
     del stored["new_class_weights"]  # as an earlier release stored it
     assert Gates(stored).unfamiliar(answers).tolist() == [False, False, False, True, True]

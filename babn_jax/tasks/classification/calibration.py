@@ -19,8 +19,8 @@ from babn_jax.uncertainty.masks import MAX_BLOCK
 from babn_jax.uncertainty.prediction import Prediction, Sampled, Temperatures, each_member, pooled
 from babn_jax.uncertainty.sampler import join
 
-_NEAR_SHARE = 0.99  # of the calibration images are within the limit of the Mahalanobis distance
-_WEIGHTS_OF_SIGNS = 1, 1, 0.5  # distance, entropy, shortness; see benchmarks/unfamiliar_scores.py
+_NEAR_SHARE = 0.99  # of the calibration images are within the limit of each distance
+_WEIGHTS_OF_SIGNS = 1, 3  # of the nearest training image, and of the entropy
 _MANY_CLASSES = 20  # among fewer, a high entropy means no more than an ambiguous picture
 _FEATURE_IMAGES, _OF_EACH_CLASS = 2000, 5
 _MAX_CALIBRATION_IMAGES = 5000
@@ -72,6 +72,9 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
     ]
     distances = np.concatenate([as_model(n).gates.distance(answers[n]) for n in numbers])
     shared["max_distance"] = np.asarray(_limit(distances, _NEAR_SHARE))
+    if _by_class(run):
+        to_classes = [as_model(n).gates.class_distance(answers[n]) for n in numbers]
+        shared["max_class_distance"] = np.asarray(_limit(np.concatenate(to_classes), _NEAR_SHARE))
     signs = np.concatenate([as_model(n).gates.signs_of_a_new_class(answers[n]) for n in numbers])
     shared["new_class_weights"] = _fit_weights(run, signs)
     shared["reference_scores"] = np.concatenate(
@@ -99,8 +102,9 @@ def _fit_usual(run: Classifier, examples: Examples, all_labels: np.ndarray) -> A
     answers = run.predict_without_dropout(examples.inputs)
     familiarity = fit_familiarity(answers.features)
     stored = {"feature_mean": familiarity.mean, "feature_whitening": familiarity.whitening}
-    known = answers.last_features
-    stored["known_features"] = class_means(known, examples.targets) if _by_class(run) else known
+    stored["known_features"] = answers.last_features
+    if _by_class(run):
+        stored["class_means"] = class_means(answers.last_features, examples.targets)
     if answers.novelty is None:
         return stored
     sizes, usual = np.bincount(all_labels), run.model.good
@@ -120,7 +124,7 @@ def _by_class(run: Classifier) -> bool:
 
 def _fit_weights(run: Classifier, signs: np.ndarray) -> np.ndarray:
     """Scale the signs of a new class so that their sum passes 1 for the share that may be unfamiliar."""
-    shares = _WEIGHTS_OF_SIGNS if _by_class(run) else (1, 0, 0)
+    shares = _WEIGHTS_OF_SIGNS if _by_class(run) else (1, 0)
     weights = np.array(shares) / signs.std(axis=0).clip(1e-6)
     return weights / _limit(signs @ weights, run.config.predict.familiar_share)
 

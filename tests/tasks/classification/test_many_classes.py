@@ -27,7 +27,6 @@ def test_the_gate_knows_each_of_many_classes_by_its_mean(tmp_path, monkeypatch):
     known = run.predict_without_dropout(train.inputs).last_features
     means = np.stack([known[train.targets == label].mean(0) for label in range(20)])
     (answers,) = run.predict_at_each(held_out.inputs, [run.temperature], "")
-    last = answers.last_features
-    signs = cdist(last, means, "cosine").min(1), answers.entropy, 1 / np.linalg.norm(last, axis=1)
-    wanted = sum(w * sign / sign.std() for w, sign in zip((2, 2, 1), signs, strict=True))
-    assert run.gates.strangeness(answers) == pytest.approx(wanted / wanted.max(), abs=0.02)
+    to_classes = cdist(answers.last_features, means, "cosine").min(1)
+    assert run.gates.class_distance(answers) == pytest.approx(to_classes, rel=0.01)
+    assert run.gates.stored["max_class_distance"] == pytest.approx(to_classes.max(), rel=0.05)
