@@ -71,6 +71,6 @@ def _chance_of_positive_sum(values: np.ndarray, counts: np.ndarray) -> float:
     tried = 1 / (1 + np.geomspace(1e-4, 1e5, 80)) / values.max()
     saddle = tried[np.argmin(log_integrand(tried))]
     width = (np.square(values / (1 - saddle * values)) @ counts + saddle**-2) ** -0.5
-    u, step = np.linspace(-12, 12, 601, retstep=True)
-    heights = np.exp(log_integrand(saddle + 1j * width * np.sinh(u))).real
-    return float(heights @ np.cosh(u) * width * step / (2 * np.pi))
+    u, step = np.linspace(0, 12, 1201, retstep=True)  # the other half is its mirror image
+    heights = np.exp(log_integrand(saddle + 1j * width * np.sinh(u))).real * np.cosh(u)
+    return float((heights.sum() - heights[0] / 2) * width * step / np.pi)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.stats import beta, binom
 from trust_helpers import most_by_chance
@@ -9,6 +9,7 @@ from babn_jax.trust.shares import Tally
 
 
 @given(st.integers(1, 20_000), st.floats(0, 0.7), st.floats(0.002, 0.9))
+@example(5861, 0, 0.002)  # the integrand oscillates fast
 def test_single_examples_get_the_exact_binomial_test(count, share, limit):
     hits = int(share * limit * count)
     tally = Tally.of(np.arange(count) < hits, np.ones(count), np.arange(count), 1)
