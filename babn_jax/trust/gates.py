@@ -50,7 +50,7 @@ class Gates:
         return familiarity.distance(prediction.features)
 
     def class_distance(self, prediction: Prediction) -> np.ndarray:
-        """To the nearest class mean. It finds blank frames even where training had plain backgrounds."""
+        """To the nearest class mean. Among many classes, it finds blank frames that `distance` misses."""
         return nearest_distance(self.stored["class_means"], prediction.last_features)
 
     def relative_distance(self, prediction: Prediction) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Fitting, in order, the temperatures, the gates, and the evidence for the error bound."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from babn_jax.models.contract import Arrays
 from babn_jax.tasks.classification.classifier import Classifier
 from babn_jax.trust.conformal import conformal_quantile
 from babn_jax.trust.familiarity import class_means, fit_familiarity
+from babn_jax.trust.gates import Gates
 from babn_jax.trust.held_out import HeldOut, join_held_out, store, usual_group_size
 from babn_jax.trust.temperature import fit_backbone_temperature, fit_branch_temperatures
 from babn_jax.uncertainty.branches import RULES
@@ -70,16 +71,15 @@ def calibrate(run: Classifier, folds: Sequence[Fold]) -> Arrays:
     answers: list[Prediction] = [
         join([predictor.from_samples(batch, temperatures) for batch in each]) for each in samples
     ]
-    distances = np.concatenate([as_model(n).gates.distance(answers[n]) for n in numbers])
-    shared["max_distance"] = np.asarray(_limit(distances, _NEAR_SHARE))
+
+    def of_all(score: Callable[[Gates, Prediction], np.ndarray]) -> np.ndarray:
+        return np.concatenate([score(as_model(n).gates, answers[n]) for n in numbers])
+
+    shared["max_distance"] = np.asarray(_limit(of_all(Gates.distance), _NEAR_SHARE))
     if _by_class(run):
-        to_classes = [as_model(n).gates.class_distance(answers[n]) for n in numbers]
-        shared["max_class_distance"] = np.asarray(_limit(np.concatenate(to_classes), _NEAR_SHARE))
-    signs = np.concatenate([as_model(n).gates.signs_of_a_new_class(answers[n]) for n in numbers])
-    shared["new_class_weights"] = _fit_weights(run, signs)
-    shared["reference_scores"] = np.concatenate(
-        [as_model(n).gates.scores(answers[n]) for n in numbers]
-    )
+        shared["max_class_distance"] = np.asarray(_limit(of_all(Gates.class_distance), _NEAR_SHARE))
+    shared["new_class_weights"] = _fit_weights(run, of_all(Gates.signs_of_a_new_class))
+    shared["reference_scores"] = of_all(Gates.scores)
     if len(folds[0].certification):
         held_out = [answer_held_out(as_model(n), folds[n].certification, n) for n in numbers]
         sizes = np.unique(folds[0].train.group_numbers, return_counts=True)[1]

@@ -30,3 +30,7 @@ def test_the_gate_knows_each_of_many_classes_by_its_mean(tmp_path, monkeypatch):
     to_classes = cdist(answers.last_features, means, "cosine").min(1)
     assert run.gates.class_distance(answers) == pytest.approx(to_classes, rel=0.01)
     assert run.gates.stored["max_class_distance"] == pytest.approx(to_classes.max(), rel=0.05)
+    nearest = cdist(answers.last_features, known, "cosine").min(1)
+    new = nearest / nearest.std() + 3 * answers.entropy / answers.entropy.std()
+    found = run.gates.signs_of_a_new_class(answers) @ run.gates.stored["new_class_weights"]
+    assert found == pytest.approx(new / new.max(), abs=0.02)
