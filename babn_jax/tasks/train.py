@@ -49,6 +49,7 @@ def train(config: Config, workdir: Location) -> AnyRun:
     say(f"Examples: {', '.join(sizes)}")
 
     # This comes before the folder is claimed, so that a mistake in it leaves no run behind.
+    # Calibrating alone needs it too, as it computes a frozen trunk's features.
     start = None if (workdir / files.CALIBRATION).exists() else plan.start()
     # Training again would replace the weights of a folder that has only lost its calibration.
     is_trained = (workdir / files.WEIGHTS).exists() and not (workdir / files.CHECKPOINT).exists()

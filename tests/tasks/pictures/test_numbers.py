@@ -82,8 +82,11 @@ def test_the_pictures_are_learned_from_with_intervals_a_map_and_a_report(
 
 def test_any_backbone_for_pictures_can_learn_a_number(stains, tmp_path):
     flags = [flag for flag in TINY if "certification" not in flag]
+    # Eight channels under heavy dropout learn only half the slope from some starting weights.
+    flags += ["--config.model.widths=(16,16,16)", "--config.model.dropout_rate=0.1"]
+    flags += ["--config.train.epochs=12"]
     assert babn("train", *flags, "--data", stains, "--target", "size", "--workdir", tmp_path) == 0
-    assert babn_jax.evaluate(tmp_path)["rmse"] < 4
+    assert babn_jax.evaluate(tmp_path)["rmse"] < 4  # a constant gives 7
 
 
 def test_fine_tuning_holds_out_what_its_parent_did(small_flags, stains, tmp_path):
