@@ -15,7 +15,7 @@ from babn_jax.tasks.classification.evaluation.comparison import (
     comparison_tables,
     seconds_an_image,
 )
-from babn_jax.tasks.classification.evaluation.report import LEGEND, write_comparison
+from babn_jax.tasks.classification.evaluation.report import legend, write_comparison
 from babn_jax.tasks.classification.evaluation.scores import source_digest
 from babn_jax.tasks.evaluate import evaluate
 from babn_jax.tasks.loading import load_classifier
@@ -51,7 +51,7 @@ def compare(
     write_comparison(out, {name: run.results for name, run in runs.items()}, tables)
     for table in tables:
         show_table(*table)
-    say(LEGEND)
+    say(legend(tables))
     if len(runs) > 1 and (older := [name for name, run in runs.items() if not run.per_image]):
         say(f"For paired intervals, run babn eval again on: {some(older)}")
     say(f"Report: {out}")

@@ -74,10 +74,12 @@ def test_compare_pairs_each_run_with_the_first(joined, members, tmp_path, capsys
     gap, printed = f"{both['nll'] - one['nll']:+.3f}±", capsys.readouterr().out
     assert gap in printed and gap in (tmp_path / "side.html").read_text()
     assert printed.count("±") == 4 and str(tmp_path) not in json.dumps(both)
+    assert "AUROC is the gate's" in printed and "paired 95% interval" in printed
 
     (joined / "per_image.safetensors").unlink()
     assert babn("compare", members[1], joined, *flags) == 0
-    assert "run babn eval again" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "run babn eval again" in printed and "paired 95% interval" not in printed
     assert babn("compare", joined, "--ood", "digits", *flags[2:]) == 1
 
 

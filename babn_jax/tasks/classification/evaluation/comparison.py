@@ -65,7 +65,7 @@ def comparison_tables(runs: dict[str, Scored]) -> list[Table]:
         for name, run in others
         if (gaps := _differences(run.per_image, first.per_image, _AUROC in shown))
     ]
-    return tables + [Table(["less the first (95%)", *paired], rows)] * bool(rows)
+    return tables + [Table(["difference from the first", *paired], rows)] * bool(rows)
 
 
 def _scores(run: Scored) -> dict[str, float]:
@@ -83,7 +83,7 @@ def _scores(run: Scored) -> dict[str, float]:
 
 
 def _plus_minus(gap: Interval, form: str) -> str:
-    return f"{gap.value:+{form}}±{max(gap.high - gap.value, gap.value - gap.low):{form}}"
+    return f"{gap.value:+z{form}}±{max(gap.high - gap.value, gap.value - gap.low):{form}}"
 
 
 def _differences(ours: Arrays, theirs: Arrays, with_unfamiliar: bool) -> dict[str, Interval]:

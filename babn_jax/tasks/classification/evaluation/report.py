@@ -10,15 +10,23 @@ from babn_jax.tasks.contract import Results
 from babn_jax.tasks.pictures.cards import Card
 
 _MAX_CLASS_ROWS = 200
-LEGEND = (
-    "AURC ranks the answers by confidence. AUROC is the gate's, for the unfamiliar images. "
-    "ms is the time for an image on this machine."
-)
+_MEANINGS = {
+    "AURC": "AURC ranks the answers by confidence.",
+    "AUROC": "AUROC is the gate's, for the unfamiliar images.",
+    "ms": "ms is the time for an image on this machine.",
+}
 
 
 class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
+
+
+def legend(tables: list[Table]) -> str:
+    """Explain a comparison's columns: the scores, and then any differences."""
+    scores, *differences = tables
+    sentences = [meaning for column, meaning in _MEANINGS.items() if column in scores.header]
+    return " ".join(sentences + ["Each difference has its paired 95% interval."] * len(differences))
 
 
 def shows_top5(results: Results) -> bool:
@@ -67,7 +75,7 @@ def write_comparison(path: Path, runs: dict[str, Results], tables: list[Table]) 
         title="Runs side by side",
         runs=runs,
         tables=tables,
-        legend=LEGEND,
+        legend=legend(tables),
         top5=all(map(shows_top5, runs.values())),
         charts=_selective_charts(curves),
     )
