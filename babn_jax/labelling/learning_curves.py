@@ -20,8 +20,11 @@ def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plo
         return np.array([[record[part] for record in history] for history in histories])
 
     bands = {name: _mean_and_margin(accuracy(name, "test")) for name in names}
+    cell, axis = "{:.1%} ± {:.1%}", "test accuracy, 95% interval"
+    if seeds == 1:
+        cell, axis = "{:.1%}", "test accuracy, one seed"
     rows = [
-        [size, *(f"{mean[i]:.1%} ± {margin[i]:.1%}" for mean, margin in bands.values())]
+        [size, *(cell.format(mean[i], margin[i]) for mean, margin in bands.values())]
         for i, size in enumerate(sizes)
     ]
     show_table(["labels", *names], rows)
@@ -37,7 +40,7 @@ def show_learning_curves(runs: dict[str, Any], sizes: list[int], seeds: int, plo
             if len(reached)
             else f"{name} does not reach that."
         )
-    write_bytes(plot, band_chart(sizes, bands, "labels", "test accuracy, 95% interval"))
+    write_bytes(plot, band_chart(sizes, bands, "labels", axis))
     say(f"Plot: {plot}")
 
 
