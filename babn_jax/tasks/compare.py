@@ -13,9 +13,10 @@ from babn_jax.runs.folder import METRICS, PER_IMAGE, WEIGHTS, read_settings
 from babn_jax.tasks.classification.evaluation.comparison import (
     Scored,
     comparison_tables,
+    explain,
     seconds_an_image,
 )
-from babn_jax.tasks.classification.evaluation.report import legend, write_comparison
+from babn_jax.tasks.classification.evaluation.report import write_comparison
 from babn_jax.tasks.classification.evaluation.scores import source_digest
 from babn_jax.tasks.evaluate import evaluate
 from babn_jax.tasks.loading import load_classifier
@@ -48,10 +49,11 @@ def compare(
             "These runs were scored on different images. Run babn eval on each with the same --data."
         )
     tables = comparison_tables(runs)
-    write_comparison(out, {name: run.results for name, run in runs.items()}, tables)
+    legend = explain(tables)
+    write_comparison(out, {name: run.results for name, run in runs.items()}, tables, legend)
     for table in tables:
         show_table(*table)
-    say(legend(tables))
+    say(legend)
     if len(runs) > 1 and (older := [name for name, run in runs.items() if not run.per_image]):
         say(f"For paired intervals, run babn eval again on: {some(older)}")
     say(f"Report: {out}")

@@ -71,7 +71,7 @@ def test_compare_pairs_each_run_with_the_first(joined, members, tmp_path, capsys
     flags = "--ood", tmp_path / "odd", "--out", tmp_path / "side.html"
     assert babn("compare", members[1], joined, *flags) == 0
     one, both = (json.loads((run / "metrics.json").read_text()) for run in (members[1], joined))
-    gap, printed = f"{both['nll'] - one['nll']:+.3f}±", capsys.readouterr().out
+    gap, printed = f"{both['nll'] - one['nll']:+z.3f}±", capsys.readouterr().out
     assert gap in printed and gap in (tmp_path / "side.html").read_text()
     assert printed.count("±") == 4 and str(tmp_path) not in json.dumps(both)
     assert "AUROC is the gate's" in printed and "paired 95% interval" in printed

@@ -24,6 +24,11 @@ _FORMATS = {
     _AUROC: ".3f",
     "ms": ".3g",
 }
+_MEANINGS = {
+    _AURC: "AURC ranks the answers by confidence.",
+    _AUROC: "AUROC is the gate's, for the unfamiliar images.",
+    "ms": "ms is the time for an image on this machine.",
+}
 
 
 class Scored(NamedTuple):
@@ -66,6 +71,15 @@ def comparison_tables(runs: dict[str, Scored]) -> list[Table]:
         if (gaps := _differences(run.per_image, first.per_image, _AUROC in shown))
     ]
     return tables + [Table(["difference from the first", *paired], rows)] * bool(rows)
+
+
+def explain(tables: list[Table]) -> str:
+    """Say what the columns of `comparison_tables` mean."""
+    scores, *differences = tables
+    sentences = [meaning for column, meaning in _MEANINGS.items() if column in scores.header]
+    if differences:
+        sentences.append("Each difference has its paired 95% interval.")
+    return " ".join(sentences)
 
 
 def _scores(run: Scored) -> dict[str, float]:

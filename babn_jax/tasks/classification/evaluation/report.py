@@ -10,23 +10,11 @@ from babn_jax.tasks.contract import Results
 from babn_jax.tasks.pictures.cards import Card
 
 _MAX_CLASS_ROWS = 200
-_MEANINGS = {
-    "AURC": "AURC ranks the answers by confidence.",
-    "AUROC": "AUROC is the gate's, for the unfamiliar images.",
-    "ms": "ms is the time for an image on this machine.",
-}
 
 
 class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
-
-
-def legend(tables: list[Table]) -> str:
-    """Explain a comparison's columns: the scores, and then any differences."""
-    scores, *differences = tables
-    sentences = [meaning for column, meaning in _MEANINGS.items() if column in scores.header]
-    return " ".join(sentences + ["Each difference has its paired 95% interval."] * len(differences))
 
 
 def shows_top5(results: Results) -> bool:
@@ -62,7 +50,9 @@ def write_classification_report(
     )
 
 
-def write_comparison(path: Path, runs: dict[str, Results], tables: list[Table]) -> None:
+def write_comparison(
+    path: Path, runs: dict[str, Results], tables: list[Table], legend: str
+) -> None:
     # Numbers stand for the runs in the charts, whose font lacks most scripts.
     curves = {
         f"run {number}, {score}": results["selective"][score]["curve"]
@@ -75,7 +65,7 @@ def write_comparison(path: Path, runs: dict[str, Results], tables: list[Table]) 
         title="Runs side by side",
         runs=runs,
         tables=tables,
-        legend=legend(tables),
+        legend=legend,
         top5=all(map(shows_top5, runs.values())),
         charts=_selective_charts(curves),
     )
