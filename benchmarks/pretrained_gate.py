@@ -15,19 +15,20 @@ from PIL import Image
 import babn_jax as babn
 from babn_jax.config import Data
 from babn_jax.console import show_table
-from babn_jax.data.examples import Dataset, Examples, Use
+from babn_jax.data.examples import Dataset, Use
 from babn_jax.data.sources import read_images
+from babn_jax.tasks.pictures.examples import evaluation_examples, unlabelled_images
 
 PER_CLASS, SCORED = 20, 1000
 
 
-def shuffled(dataset: Dataset, is_test: bool) -> Examples:
-    rows = np.flatnonzero((dataset.uses == Use.TEST) == is_test)
-    return dataset.examples.take(np.random.default_rng(0).permutation(rows))
+def shuffled(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)
 
 
 def write_class_folders(dataset: Dataset, folder: Path) -> None:
-    train = shuffled(dataset, is_test=False)
+    rows = np.flatnonzero(dataset.uses == Use.TRAIN)
+    train = dataset.examples.take(rows[shuffled(len(rows))])
     for label, name in enumerate(dataset.class_names):
         (folder / name).mkdir(parents=True, exist_ok=True)
         for number, image in enumerate(train.inputs[train.targets == label][:PER_CLASS]):
@@ -39,23 +40,20 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", default="cifar100", help="or a CIFAR-100 binary folder")
-    parser.add_argument("--ood", default="cifar10", help="or class folders of 32-pixel images")
+    parser.add_argument("--ood", default="cifar10", help="or a folder of pictures")
     parser.add_argument("--out", type=Path, default=Path("runs/pretrained_gate"))
     options = parser.parse_args()
     babn.set_up(split_cpu=True)
-    known, other = (
-        read_images(Data(sources=(source,), image_size=32), for_training=False)
-        for source in (options.data, options.ood)
-    )
-    write_class_folders(known, options.out / "data")
+    write_class_folders(read_images(Data(sources=(options.data,))), options.out / "data")
     config = babn.load_config("pictures").replace({"data.sources": str(options.out / "data")})
     run = babn.train(config, options.out / "run")
 
-    test = shuffled(known, is_test=True).take(slice(SCORED))
-    new = shuffled(other, is_test=(other.uses == Use.TEST).any()).take(slice(SCORED))
-    answers = [run.predict(np.asarray(each.inputs[:])) for each in (test, new)]
-    guesses, labels = np.array(run.class_names)[answers[0].label], np.array(known.class_names)
-    print(f"Top-1: {np.mean(guesses == labels[test.targets]):.1%}")
+    test = evaluation_examples(run, options.out / "run", options.data).examples
+    test = test.take(shuffled(len(test))[:SCORED])
+    new = unlabelled_images(run, options.ood)
+    new = new[shuffled(len(new))[:SCORED]]
+    answers = [run.predict(np.asarray(images)) for images in (test.inputs, new)]
+    print(f"Top-1: {np.mean(answers[0].label == test.targets):.1%}")
     scores = {
         "the gate": run.gates.strangeness,
         "entropy": lambda each: each.entropy,
